@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,3 +66,6 @@ CLIENTS = {
         ],
     ),
 }
+CLIENTS["deadheat, 2 workers"] = replace(
+    CLIENTS["deadheat"], arguments=f"{CLIENTS['deadheat'].arguments} --load-workers 2"
+)

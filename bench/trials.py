@@ -26,7 +26,9 @@ class Setup:
         """What the command used, the truth, and how far from it the client's own figures were."""
         with tempfile.TemporaryDirectory() as folder:
             server.truth()
-            command = CLIENTS[name].command(self.programs[name], server, self.tokenizer, streams, requests)
+            command = CLIENTS[name].command(
+                self.programs[name.partition(",")[0]], server, self.tokenizer, streams, requests
+            )
             usage = watch(command, Path(folder))
             truth, reported = server.truth(), CLIENTS[name].reported(Path(folder))
         return usage, truth, {f"{key[:-3]} error, ms": value - truth[key] for key, value in reported.items()}
@@ -64,8 +66,8 @@ def streams_1024(setup: Setup) -> Rows:
 
 
 def streams_1024_slow(setup: Setup) -> Rows:
-    """1,024 streams, a token every 30 ms."""
-    return _side_by_side(setup, list(setup.programs), 1024, 30, waves=2)
+    """1,024 streams, a token every 20 ms."""
+    return _side_by_side(setup, [*setup.programs, "deadheat, 2 workers"], 1024, 20, waves=2)
 
 
 def streams_10000(setup: Setup) -> Rows:
@@ -73,10 +75,15 @@ def streams_10000(setup: Setup) -> Rows:
     return _side_by_side(setup, ["floor", "deadheat"], 10_000, 100, waves=1)
 
 
+def streams_10000_slow(setup: Setup) -> Rows:
+    """10,000 streams, a token every 200 ms."""
+    return _side_by_side(setup, ["floor", "deadheat"], 10_000, 200, waves=1)
+
+
 def pacing(setup: Setup) -> Rows:
     """Poisson arrivals for 10 s: the lag between due and sent."""
     rows = {}
-    for rate, prompt_tokens in ((2000, TOKENS), (100, TOKENS), (100, 8000)):
+    for rate, prompt_tokens in ((2000, TOKENS), (1000, TOKENS), (100, TOKENS), (100, 8000)):
         with metronome(setup.metronome, 50, 10) as server, tempfile.TemporaryDirectory() as folder:
             flags = f"--rate {rate} --requests {10 * rate} --prompt-tokens {prompt_tokens} --output-tokens 16"
             _, step = setup.deadheat(server, flags, folder)
@@ -94,7 +101,11 @@ def length(setup: Setup) -> Rows:
             flags = f"--concurrency 1024 --requests {1024 * waves} --prompt-tokens {TOKENS} --output-tokens {TOKENS}"
             usage, step = setup.deadheat(server, flags, folder)
             report = watch([str(setup.programs["deadheat"]), "report", "run"], Path(folder))
-        rows[f"{step['output_tokens']:,} tokens"] = {"memory, MB": usage.peak_mb, "report, s": report.wall_s}
+        rows[f"{step['output_tokens']:,} tokens"] = {
+            "memory during the step, MB": usage.peak_under_load_mb,
+            "with its summary, MB": usage.peak_mb,
+            "report, s": report.wall_s,
+        }
     return rows
 
 
@@ -110,5 +121,14 @@ def start(setup: Setup) -> Rows:
 
 TRIALS: dict[str, Callable[[Setup], Rows]] = {
     trial.__name__: trial
-    for trial in (streams_256, streams_1024, streams_1024_slow, streams_10000, pacing, length, start)
+    for trial in (
+        streams_256,
+        streams_1024,
+        streams_1024_slow,
+        streams_10000,
+        streams_10000_slow,
+        pacing,
+        length,
+        start,
+    )
 }

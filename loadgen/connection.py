@@ -9,11 +9,12 @@ from collections.abc import Callable
 from time import monotonic_ns
 from typing import Any, Literal
 
-from loadgen.poller import TIMESPEC, Poller, Read
+from loadgen.poller import Poller
+from loadgen.reads import TIMESPEC, Read
 from loadgen.response import Response
 
 KERNEL_STAMPS = sys.platform == "linux"
-_SO_TIMESTAMPNS = 35  # The socket module has no name for it.
+SO_TIMESTAMPNS = 35  # The socket module has no name for it.
 _unpack_stamp = TIMESPEC.unpack
 _READ_BYTES = 1 << 16
 _END_OF_BODY_S = 0.1
@@ -88,7 +89,7 @@ class Connection:
             sock.setblocking(False)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if KERNEL_STAMPS:
-                sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+                sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
             await asyncio.get_running_loop().sock_connect(sock, address)
             session = _Tls(*tls) if tls else None
             if session:

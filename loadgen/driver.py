@@ -184,7 +184,8 @@ class OpenLoop(Driver):
         per_second = math.ceil(schedule.arrivals.peak_rate / job.workers)
         spares = min(max(per_second // 2, _FEWEST_SPARES), _MOST_SPARES, schedule.requests or _MOST_SPARES)
         at_once = sum(1 for _ in itertools.takewhile(lambda offset: offset == 0, schedule.arrivals))
-        super().__init__(job, spool, spares, spares + job.share(at_once))
+        first_busy = min(per_second // 2, spares)  # Or their replacements would all be opened as the step begins.
+        super().__init__(job, spool, spares, spares + first_busy + job.share(at_once))
 
     def start(self, origin_ns: int) -> None:
         self._origin_ns = origin_ns

@@ -44,6 +44,7 @@ class JsonLines(_Lines):
     """One event a line."""
 
     __slots__ = ()
+    between_events = False
 
     def feed(self, data: bytes) -> list[bytes]:
         return [line for line in self._lines(data) if line.strip()]
@@ -55,7 +56,7 @@ class JsonLines(_Lines):
 class EventStream(_Lines):
     """Server-sent events, as the WHATWG standard reads them."""
 
-    __slots__ = ("_at_start", "_between_events", "_data", "_name", "_size")
+    __slots__ = ("_at_start", "_data", "_name", "_size", "between_events")
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,13 +64,15 @@ class EventStream(_Lines):
         self._size = 0
         self._name = b""
         self._at_start = True
-        self._between_events = False
+        self.between_events = True
 
     def feed(self, data: bytes) -> list[bytes]:
-        # Nearly every read is one whole event on one line.
-        line, _, rest = data.partition(b"\n")
-        if rest == b"\n" and self._between_events and line[:7] == b"data: {" and _CR not in line:
-            return [line[6:]]
+        if self.between_events and data.startswith(b"data: ") and data.endswith(b"\n\n") and _CR not in data:
+            events = data[6:-2].split(b"\n\ndata: ")  # Nearly always, whole events of one line each.
+            if data.count(b"\n") == 2 * len(events) and all(map(bytes.strip, events)):
+                self._at_start = False
+                _check_size(max(map(len, events)))
+                return events
 
         events = []
         for line in self._lines(data):
@@ -79,7 +82,7 @@ class EventStream(_Lines):
                 self._take_field(line)
             elif event := self._take_event():
                 events.append(event)
-        self._between_events = not (self._at_start or self._partial or self._after_cr or self._data or self._name)
+        self.between_events = not (self._partial or self._after_cr or self._data or self._name)
         return events
 
     def end(self) -> list[bytes]:

@@ -1,7 +1,7 @@
 """The inner loop: empties every ready socket, fires timers to the microsecond, and parses in the time that is left.
 
-That order is what keeps stamps exact. A late send or a late parse is on record and loses nothing, but two tokens
-that wait in one socket come out with one stamp.
+That order is what keeps stamps exact. A late send or a late parse is on record and loses nothing, but tokens that
+wait together in one socket may come out with one stamp.
 
 uvloop does the waiting, but sees all measured sockets as one descriptor, which saves a callback for each token.
 Its timers count whole milliseconds, so the last stretch before a due time is waited here.
@@ -12,30 +12,26 @@ import heapq
 import itertools
 import select
 import socket
-import struct
 import time
 from collections import deque
 from collections.abc import Callable
 from time import monotonic_ns
-from typing import Any
 
 from loadgen.readiness import READABLE, Readiness
+from loadgen.reads import READ_BYTES, STAMP_SPACE, Read, read_apart
 
-TIMESPEC = struct.Struct("ll")
-Read = tuple[bytes, list[tuple[int, int, bytes]], int, Any]
-"""What `recvmsg` gives. No data means the end, and then the last item is any error that caused it."""
 OnRead = Callable[[Read, int], None]
 """Also gets a time before which none of the data had arrived."""
 
-_READ_BYTES = 1 << 13
-_STAMP_SPACE = socket.CMSG_SPACE(TIMESPEC.size)
 _HEARTBEAT_S = 0.002  # Even when idle we look this often, so a longer silence is known to be our own.
 _LAST_STRETCH_NS = 3_500_000
 _PAUSE_NS = 1_500_000
 _CROWD = 128
 _BETWEEN_LOOKS_NS = 1_000_000
-_READS_BETWEEN_TIMERS = 32
-_MOST_UNPARSED = 16_384  # Enough for a burst. A longer backlog falls out of the CPU's cache, and then only grows.
+_MORE_FOR_EACH_UNPARSED_NS = 50  # Reading comes first, but a backlog must not grow for ever.
+_READS_BETWEEN_TIMERS = 16
+_LATE_NS = 4_000_000
+_WARY_FOR_NS = 200_000_000
 _CLOCK_STEP_NS = 200_000
 
 
@@ -47,7 +43,8 @@ class Poller:
         self.clock_steps = 0
         self._loop = asyncio.get_running_loop()
         self._selector = Readiness()
-        self._readers: dict[int, tuple[Callable[[int, int], Read], OnRead]] = {}
+        self._readers: dict[int, tuple[socket.socket, OnRead]] = {}
+        self._wary_until_ns = 0
         self._unparsed: deque[tuple[OnRead, Read, int]] = deque()
         self._timers: list[tuple[int, int, Callable[[], None]]] = []
         self._order = itertools.count()
@@ -57,7 +54,7 @@ class Poller:
 
     def watch(self, sock: socket.socket, on_read: OnRead) -> None:
         self._selector.register(sock.fileno(), READABLE)
-        self._readers[sock.fileno()] = sock.recvmsg, on_read
+        self._readers[sock.fileno()] = sock, on_read
 
     def forget(self, sock: socket.socket) -> None:
         self._selector.unregister(sock.fileno())
@@ -80,9 +77,8 @@ class Poller:
             self._parse_some()
 
     def _tick(self) -> None:
-        if not (busy := len(self._unparsed) >= _MOST_UNPARSED):
-            busy = self._look()
-        timers, until_ns = self._timers, monotonic_ns() + _BETWEEN_LOOKS_NS
+        busy, timers = self._look(), self._timers
+        until_ns = monotonic_ns() + _BETWEEN_LOOKS_NS + len(self._unparsed) * _MORE_FOR_EACH_UNPARSED_NS
         while (now_ns := monotonic_ns()) < until_ns:
             if timers and timers[0][0] <= now_ns:
                 heapq.heappop(timers)[2]()
@@ -99,17 +95,32 @@ class Poller:
         before_ns, self.looked_ns = self.looked_ns, monotonic_ns()
         if abs(time.time_ns() - self.looked_ns - self.wall_offset_ns) > _CLOCK_STEP_NS:
             self._follow_wall_clock()
+        ready, timers = self._selector.poll(0, len(self._readers) + 1), self._timers
+        for first in range(0, len(ready), _READS_BETWEEN_TIMERS):
+            now_ns = monotonic_ns()
+            # Reading apart costs a call more, so when we are late a sample shows whether tokens have piled up.
+            apart = now_ns - before_ns > _LATE_NS and (not first or now_ns < self._wary_until_ns)
+            self._read(ready[first : first + _READS_BETWEEN_TIMERS], before_ns, apart)
+            if timers and timers[0][0] <= now_ns:
+                heapq.heappop(timers)[2]()
+        return bool(ready)
+
+    def _read(self, ready: list[tuple[int, int]], before_ns: int, apart: bool) -> None:
         readers, keep = self._readers, self._unparsed.append
-        ready = self._selector.poll(0, len(readers) + 1)
         for fd, _ in ready:
-            receive, on_read = readers[fd]
             try:
-                keep((on_read, receive(_READ_BYTES, _STAMP_SPACE), before_ns))
-            except BlockingIOError:
+                sock, on_read = readers[fd]
+                if not apart:
+                    keep((on_read, sock.recvmsg(READ_BYTES, STAMP_SPACE), before_ns))
+                    continue
+                for read in (reads := read_apart(sock)):
+                    keep((on_read, read, before_ns))
+                if len(reads) > 1:
+                    self._wary_until_ns = self.looked_ns + _WARY_FOR_NS
+            except (BlockingIOError, KeyError):  # A timer may have closed it.
                 pass
             except OSError as error:
                 keep((on_read, (b"", [], 0, error), before_ns))
-        return bool(ready)
 
     def _parse_some(self) -> None:
         take = self._unparsed.popleft

@@ -17,6 +17,7 @@ from loadgen.poller import Poller
 Taker = Callable[[Connection | StreamError], None]
 
 _IDLE_S = 3.0  # Engines hang up after five idle seconds, and a request must not cross that on the wire.
+_BETWEEN_RENEWALS_S = 0.001
 _PROBATION_S = 0.05
 _OPENING_AT_ONCE = 64  # A longer burst overflows a small listen queue, which costs a second.
 _OUR_LIMITS = {errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS}
@@ -33,10 +34,12 @@ class Pool:
         self._addresses: list[tuple[int, Any]] = []
         self._all: set[Connection] = set()
         self._idle: OrderedDict[Connection, float] = OrderedDict()  # those that the server has just served first
+        self._stale: list[tuple[Connection, float]] = []
         self._returning: set[Connection] = set()
         self._takers: deque[Taker] = deque()
         self._opening: set[asyncio.Task[None]] = set()
         self._keeps_alive: bool | None = None
+        self._renewal: asyncio.TimerHandle | None = None
 
     @property
     def _waits(self) -> bool:
@@ -68,14 +71,26 @@ class Pool:
         self._takers.remove(taker)
 
     def renew(self) -> None:
-        """Replace connections that have been idle for long, a few at a time."""
-        stale_before = monotonic() - _IDLE_S
-        for connection in [c for c, since in self._idle.items() if since < stale_before][:_OPENING_AT_ONCE]:
-            connection.close()
+        """Replace connections that have been idle for long, one at a time, since each delays any send that is due."""
+        if not self._stale:
+            stale_before = monotonic() - _IDLE_S
+            self._stale = [(connection, since) for connection, since in self._idle.items() if since < stale_before]
+            self._renew_one()
+
+    def _renew_one(self) -> None:
+        while self._stale:
+            connection, since = self._stale.pop()
+            if self._idle.get(connection) == since:
+                connection.close()
+                break
         self._open_more(self._spares)
+        if self._stale:
+            self._renewal = asyncio.get_running_loop().call_later(_BETWEEN_RENEWALS_S, self._renew_one)
 
     def close(self) -> None:
         self._takers.clear()
+        if self._renewal:
+            self._renewal.cancel()
         for task in self._opening:
             task.cancel()
         for connection in list(self._all):

@@ -14,6 +14,9 @@ from loadgen.framing import EventStream, JsonLines, NamedEvent
 _KEPT_BYTES = 4096  # of a body that is not a stream, to say what it was
 _UNREADABLE = (ValueError, RecursionError, LookupError, TypeError, AttributeError)  # what misshapen JSON leads to
 _FAILED_FINISHES = {"abort", "error"}
+_JSON_LENGTHS = {b"%x" % (length + len(b"data: \n\n")): length for length in range(1, 2048)}
+"""From the size of an HTTP chunk to that of the JSON in it, if it holds one event."""
+_CR, _OPEN_BRACE = b"\r{"
 
 
 def error_message(error: Any) -> str:
@@ -59,11 +62,11 @@ class Response:
         "_address",
         "_body",
         "_events",
+        "_flowing",
         "_inflater",
         "_message",
         "_opening",
         "_parser",
-        "_plain",
         "_read",
         "_size",
         "_status",
@@ -93,36 +96,23 @@ class Response:
         self._status = self._size = 0
         self._opening = b""
         self._inflater: Any = None
-        self._plain = False  # whether output flows, uncompressed, so that the head needs no more thought
+        self._flowing = False  # whether plain events are coming, and both parsers stand between two of them
 
     def feed(self, data: bytes, at_ns: int, last_looked_ns: int) -> None:
         """Take one read. Its last byte arrived at `at_ns`, and none of it before `last_looked_ns`."""
-        broken = None
+        self._size += len(data)
         try:
-            self._parser.feed_data(data)
-        except (HttpParserError, HttpParserUpgrade) as error:
-            broken = StreamError("malformed", f"not valid HTTP: {error}")
-        pieces = self._body
-        if len(pieces) == 1:
-            body = pieces.pop()
-        else:
-            body = b"".join(pieces)
-            pieces.clear()
-        if self.ended:
-            return
-        try:
-            self._size += len(data)
-            if not self._plain or self._size > limits.RESPONSE_BYTES:
-                body = self._unwrap(body)
-            events = self._events.feed(body)
-            if len(events) > 1:
-                self._take_merged(events, at_ns, at_ns - last_looked_ns)
-            else:
-                self._take(events, at_ns)
-            if self.reply.done or (self._message.complete and self._status):
-                self._conclude(at_ns)
-            elif broken:
-                raise broken
+            if self._flowing and self._size <= limits.RESPONSE_BYTES:
+                # Nearly every read is one HTTP chunk of one event, which would leave both parsers as they are.
+                size, _, rest = data.partition(b"\r\ndata: ")
+                event, _, end = rest.partition(b"\n")
+                whole = end == b"\n\r\n" and _JSON_LENGTHS.get(size) == len(event)
+                if whole and event[0] == _OPEN_BRACE and _CR not in event:
+                    self._take(event, at_ns)
+                    if self.reply.done:
+                        self._conclude(at_ns)
+                    return
+            self._parse(data, at_ns, at_ns - last_looked_ns)
         except StreamError as error:
             self.fail(error)
 
@@ -143,7 +133,7 @@ class Response:
             self.fail(StreamError("truncated" if self._size else "disconnected", f"the connection {how} {when}"))
 
     def fail(self, error: StreamError) -> None:
-        self.ended = True
+        self.ended, self._flowing = True, False
         self.error = error.with_traceback(None)
 
     @property
@@ -156,36 +146,54 @@ class Response:
         closing = b"close" in self._message.headers.get(b"connection", b"").lower()
         return not closing and self._parser.get_http_version() == "1.1"
 
-    def _take(self, events: list[bytes], at_ns: int) -> None:
-        reply = self.reply
+    def _parse(self, data: bytes, at_ns: int, unseen_ns: int) -> None:
+        broken = None
+        try:
+            self._parser.feed_data(data)
+        except (HttpParserError, HttpParserUpgrade) as error:
+            broken = StreamError("malformed", f"not valid HTTP: {error}")
+        body = b"".join(self._body)
+        self._body.clear()
+        if self.ended:
+            return
+        events = self._events.feed(self._unwrap(body))
+        self._take_all(events, at_ns, unseen_ns)
+        chunk_ended = body.endswith(b"\n\n") and data.endswith(b"\n\n\r\n")
+        self._flowing = chunk_ended and bool(events) and self._events.between_events and not self._inflater
+        if self.reply.done or self.complete:
+            self._conclude(at_ns)
+        elif broken:
+            raise broken
+
+    def _take_all(self, events: list[bytes], at_ns: int, unseen_ns: int) -> None:
+        before = len(self.chunk_ns)
         for event in events:
             if type(event) is NamedEvent and event.name == b"error":
                 raise StreamError("stream_error", error_message(bytes(event)))
-            try:
-                text = self._read(event, reply)
-            except _UNREADABLE as error:
-                if type(event) is NamedEvent:  # A gateway's own ping, say.
-                    continue
-                shown = event[:_KEPT_BYTES].decode(errors="replace")
-                raise StreamError("malformed", f"unreadable event ({error}): {shown}") from None
-            if text:
-                reply.pieces.append(text)
-                self.chunk_ns.append(at_ns)
-                if reply.output_tokens:
-                    self.totals.append(reply.output_tokens)
-            if reply.done:
+            self._take(event, at_ns)
+            if self.reply.done:
                 break
-
-    def _take_merged(self, events: list[bytes], at_ns: int, unseen_ns: int) -> None:
-        """All but the last of these events may have lost their own stamps."""
-        before = len(self.chunk_ns)
-        self._take(events, at_ns)
-        if chunks := len(self.chunk_ns) - before:
+        if len(events) > 1 and (chunks := len(self.chunk_ns) - before):  # All but the last may have lost their stamps.
             self.merged_reads += chunks > 1
             self.blind_ns = max(self.blind_ns, unseen_ns)
 
+    def _take(self, event: bytes, at_ns: int) -> None:
+        reply = self.reply
+        try:
+            text = self._read(event, reply)
+        except _UNREADABLE as error:
+            if type(event) is NamedEvent:  # A gateway's own ping, say.
+                return
+            shown = event[:_KEPT_BYTES].decode(errors="replace")
+            raise StreamError("malformed", f"unreadable event ({error}): {shown}") from None
+        if text:
+            reply.pieces.append(text)
+            self.chunk_ns.append(at_ns)
+            if reply.output_tokens:
+                self.totals.append(reply.output_tokens)
+
     def _unwrap(self, body: bytes) -> bytes:
-        """Everything that is not plain streaming: the head, compression, error bodies and limits."""
+        """The head, compression, error bodies and limits."""
         if not self._status:
             self._read_head()
         if self._inflater:
@@ -202,7 +210,6 @@ class Response:
             if len(self._opening) == _KEPT_BYTES:
                 raise self._refusal()
             return b""
-        self._plain = bool(self.chunk_ns) and not self._inflater
         return body
 
     def _read_head(self) -> None:
@@ -228,7 +235,7 @@ class Response:
             raise self._refusal()
         reply = self.reply
         if not reply.done:
-            self._take(self._events.end(), at_ns)
+            self._take_all(self._events.end(), at_ns, 0)
         if reply.finish_reason in _FAILED_FINISHES:
             raise StreamError("stream_error", f"the server ended the request with {reply.finish_reason!r}")
         if not reply.finish_reason and not (reply.done and reply.pieces):
@@ -237,4 +244,4 @@ class Response:
             if reply.done or not self._opening.strip():
                 raise StreamError("empty", f"status {self._status}, but no output")
             raise StreamError("malformed", f"status {self._status}, but no stream: {error_message(self._opening)}")
-        self.ended = True
+        self.ended, self._flowing = True, False

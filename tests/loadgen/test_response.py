@@ -182,3 +182,26 @@ def test_a_merged_read_is_counted_with_the_most_that_it_can_have_cost():
 def test_damage_anywhere_ends_the_request_and_nothing_else(at, junk, length):
     wire = STREAM_HEAD + chunked(BODY) + chunked(b"")
     assert parse(wire[:at], junk, wire[at + length :], close=True).ended
+
+
+ODD_BODIES = [
+    delta(content="a"),
+    delta(content="a")[:-1],
+    delta(content="a")[:20],
+    delta(content="a")[20:],
+    chunked(delta(content="inner")),
+    b'data: {"choices":\rdata: [{"text": "cr"}]}\n\n',
+    b"data:  \n\n",
+    b"event: ping\n",
+    b"\n",
+    b"\r\n",
+]
+
+
+@given(bodies=st.lists(st.sampled_from(ODD_BODIES), max_size=8), cut=st.integers(0, 4))
+def test_reads_of_one_event_each_mean_what_their_bytes_do(bodies, cut):
+    chunks = [chunked(body) for body in (delta(content="first"), *bodies, b"\n\n", ending(9))]
+    reads = [part for chunk in chunks for part in (chunk[:cut], chunk[cut:-2], chunk[-2:]) if part] if cut else chunks
+    bytewise = parse(STREAM_HEAD, *(bytes([byte]) for byte in b"".join(chunks)))
+    response = parse(STREAM_HEAD, *reads)
+    assert (response.reply.pieces, repr(response.error)) == (bytewise.reply.pieces, repr(bytewise.error))
