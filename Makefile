@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 GGUF := .cache/smollm2-f32.gguf
 
-.PHONY: demo test test-engines lint format bench
+.PHONY: demo test test-cluster test-engines lint format bench
 
 demo: $(GGUF) ## Race llama.cpp against Ollama on the CPU
 	$(BIN)/deadheat run examples/demo.toml
 
-test: lint ## Everything but the real engines
+test: lint ## Everything but Ray and the real engines
 	$(BIN)/pytest -q -n 3
+
+test-cluster: .venv/.installed ## Races on a Ray cluster on this machine
+	$(BIN)/pytest -q -m cluster
 
 test-engines: $(GGUF) ## A short race of the demo's two engines
 	$(BIN)/pytest -q -m real_engines

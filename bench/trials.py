@@ -75,11 +75,6 @@ def streams_10000(setup: Setup) -> Rows:
     return _side_by_side(setup, ["floor", "deadheat"], 10_000, 100, waves=1)
 
 
-def streams_10000_slow(setup: Setup) -> Rows:
-    """10,000 streams, a token every 200 ms."""
-    return _side_by_side(setup, ["floor", "deadheat"], 10_000, 200, waves=1)
-
-
 def pacing(setup: Setup) -> Rows:
     """Poisson arrivals for 10 s: the lag between due and sent."""
     rows = {}
@@ -126,7 +121,6 @@ TRIALS: dict[str, Callable[[Setup], Rows]] = {
         streams_1024,
         streams_1024_slow,
         streams_10000,
-        streams_10000_slow,
         pacing,
         length,
         start,

@@ -70,15 +70,19 @@ def run(
     resume: bool = False,
     bare: bool = False,
     observer: Observer | None = None,
+    ray: str | None = None,
 ) -> Result:
     """Race a plan, a plan file, or a plan's tables. An engine that fails is in the result, and raises nothing."""
+    from deadheat.cluster import venue_at
     from deadheat.race.runner import run_race
 
     if isinstance(plan, dict):
         plan = anchored(Plan.from_dict(plan), Path.cwd())
     elif not isinstance(plan, Plan):
         plan = load_plan(plan)
-    analysis = run_race(plan, choose_folder(out, resume), resume=resume, bare=bare, observer=observer or Observer())
+    folder, observer = choose_folder(out, resume), observer or Observer()
+    with venue_at(ray, plan) as venue:
+        analysis = run_race(plan, folder, resume=resume, bare=bare, observer=observer, venue=venue)
     if analysis.run.status == "interrupted":  # All is saved by now, and the caller's own loop should stop too.
         raise KeyboardInterrupt
     return Result(analysis)

@@ -51,6 +51,12 @@ def find_card(name: str) -> Card | None:
     return next((card for card, others in _CARDS.items() if wanted in map(_words, (card.name, *others))), None)
 
 
+def is_kind(name: str, wanted: str) -> bool:
+    """Whether two names can be of one card, when either may be the shorter: "H100", "H100 SXM", or NVML's."""
+    ours, theirs, card = _words(name), _words(wanted), find_card(name)
+    return ours <= theirs or theirs <= ours or (card is not None and card == find_card(wanted))
+
+
 def card_names() -> list[str]:
     return [card.name for card in _CARDS]
 

@@ -10,8 +10,7 @@ from engines.evidence import Evidence
 from engines.second_opinion import second_opinion
 from engines.settings import SettingOutcome
 from engines.spec import EngineSpec
-from engines.telemetry import host, nvml, server
-from engines.telemetry.sampler import Sampler
+from engines.telemetry import server
 from engines.telemetry.vocabulary import ColdStart
 from engines.translation import translate
 from loadgen.endpoint import Endpoint
@@ -74,13 +73,6 @@ class RunningEngine:
                 f"Its context holds {context} tokens and the longest request needs {longest}: "
                 "expect refusals, or text that is cut short."
             )
-
-    def sampler(self) -> Sampler:
-        return Sampler(
-            server.scrapes(self.client, self.adapter.metrics_route, self.adapter.metrics, self.model),
-            nvml.cards(self.gpus, self.root_pid),
-            host.process_tree(self.root_pid),
-        )
 
     def wait_idle(self, timeout_s: float) -> bool:
         """Wait until its gauges show no request running or waiting. True at once if it has none."""

@@ -36,13 +36,18 @@ def dumps(value: object) -> bytes:
     return written.getvalue()
 
 
+def reduced(value: Any) -> Any:
+    """For a pickler's `reducer_override`."""
+    from_a_file = isinstance(value, type | FunctionType) and str(value.__module__).startswith(_PREFIX)
+    if from_a_file and "<" not in value.__qualname__:  # Pickle has its own words for a lambda or a local.
+        return _find, (Path(str(sys.modules[value.__module__].__file__)), value.__qualname__)
+    return NotImplemented
+
+
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        from_a_file = isinstance(value, type | FunctionType) and str(value.__module__).startswith(_PREFIX)
-        if from_a_file and "<" not in value.__qualname__:  # Pickle has its own words for a lambda or a local.
-            return _find, (sys.modules[value.__module__].__file__, value.__qualname__)
-        return NotImplemented
+        return reduced(value)
 
 
-def _find(path: str, name: str) -> Any:
-    return attrgetter(name)(load(Path(path)))
+def _find(path: Path, name: str) -> Any:
+    return attrgetter(name)(load(path))

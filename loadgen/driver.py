@@ -9,6 +9,8 @@ from functools import partial
 from time import monotonic_ns
 from typing import IO
 
+from loadgen.balance import Balancer
+from loadgen.connection import KERNEL_STAMPS
 from loadgen.flight import Flight
 from loadgen.job import Job, Progress
 from loadgen.poller import Poller
@@ -29,7 +31,13 @@ class Driver:
         self.finished = asyncio.Event()
         self.poller = Poller()
         closed = job.schedule.concurrency is not None
-        self.pool = Pool(job.target.endpoint, self.poller, spares=spares, patient=closed, timeout_s=job.timeout_s)
+        each = math.ceil(spares / len(job.targets))
+        least = int(len(job.targets) > 1)  # A user who moves to another replica has no connection to bring.
+        self.pools = [
+            Pool(target.endpoint, self.poller, spares=each, patient=closed, timeout_s=job.timeout_s, least_spares=least)
+            for target in job.targets
+        ]
+        self._balancer = Balancer(job.balance, len(job.targets), job.worker)
         self._job, self._spool, self._opened_ahead = job, spool, opened_ahead
         self._indices = itertools.islice(itertools.count(), job.worker, job.schedule.requests, job.workers)
         self._made: deque[Flight] = deque()
@@ -47,7 +55,7 @@ class Driver:
     async def prepare(self) -> None:
         while len(self._made) < self._opened_ahead and self._make_one():
             pass
-        await self.pool.fill(self._opened_ahead)
+        await asyncio.gather(*(pool.fill(math.ceil(self._opened_ahead / len(self.pools))) for pool in self.pools))
 
     def start(self, origin_ns: int) -> None:
         raise NotImplementedError
@@ -56,7 +64,8 @@ class Driver:
         """Cancel whatever is still open."""
         self.poller.catch_up()
         now_ns = monotonic_ns()
-        self.pool.close()
+        for pool in self.pools:
+            pool.close()
         for flight in self._open:
             append_row(self._spool, flight.row(now_ns))
         self.poller.close()
@@ -71,6 +80,7 @@ class Driver:
             settled_ns=oldest.start_ns if oldest else self.poller.looked_ns,
             last_end_ns=self._last_end_ns,
             clock_steps=self.poller.clock_steps,
+            kernel_stamps=KERNEL_STAMPS,
         )
 
     def _make_one(self) -> bool:
@@ -94,16 +104,21 @@ class Driver:
         if len(self._open) > self._max_open:
             self._held.append(flight)
         else:
-            flight.launch(self.pool, due_ns, self._land)
+            self._launch(flight, due_ns)
+
+    def _launch(self, flight: Flight, ready_ns: int) -> None:
+        replica = self._balancer.choose(flight.index)
+        flight.launch(replica, self.pools[replica], ready_ns, self._land)
 
     def _land(self, flight: Flight, end_ns: int) -> None:
         del self._open[flight]
+        self._balancer.ended(flight.replica)
         self._ended += 1
         self._failed += flight.response.error is not None
         self._last_end_ns = max(self._last_end_ns, end_ns)
         append_row(self._spool, flight.row(end_ns))
         if self._held:
-            self.poller.call_at(end_ns, partial(self._held.popleft().launch, self.pool, end_ns, self._land))
+            self.poller.call_at(end_ns, partial(self._launch, self._held.popleft(), end_ns))
         if (turn := flight.turn + 1) < len(flight.conversation):
             following = Flight(self._job, flight.index, flight.conversation, turn)
             due_ns = end_ns + int(following.request.think_s * 1e9)

@@ -5,6 +5,7 @@ import ssl
 from base64 import b64encode
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
@@ -23,7 +24,7 @@ class Endpoint:
     api_key: str | None = field(default=None, repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     extra_body: dict[str, Any] = field(default_factory=dict, repr=False)
-    ca_file: str | None = None
+    ca_file: Path | None = None
     insecure: bool = False
 
     def __post_init__(self) -> None:
@@ -57,6 +58,10 @@ class Endpoint:
     @property
     def port(self) -> int:
         return self._parts.port or (443 if self.tls else 80)
+
+    @property
+    def on_loopback(self) -> bool:
+        return self.host in ("localhost", "::1", "0.0.0.0") or bool(re.fullmatch(r"127[.\d]+", self.host))
 
     @property
     def authority(self) -> str:

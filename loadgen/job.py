@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from loadgen.balance import Balance
 from loadgen.schedule import Schedule
 from loadgen.target import Target
 from loadgen.workloads.traffic import Traffic
@@ -9,9 +10,11 @@ from loadgen.workloads.traffic import Traffic
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    target: Target
+    targets: tuple[Target, ...]
+    """Replicas of one engine, with one dialect and one model."""
     traffic: Traffic
     schedule: Schedule
+    balance: Balance = "round_robin"
     timeout_s: float = 300.0
     silence_timeout_s: float | None = None
     keep_text: bool = False
@@ -38,3 +41,4 @@ class Progress:
     """The worker has stopped, and all its rows are in its spool."""
     cpu_share: float = 0.0
     clock_steps: int = 0
+    kernel_stamps: bool = True

@@ -52,6 +52,10 @@ class Poller:
         self._loop.add_reader(self._selector.fileno(), self._tick)
         self._heartbeat = self._loop.call_later(_HEARTBEAT_S, self._beat)
 
+    @property
+    def is_behind(self) -> bool:
+        return len(self._unparsed) > len(self._readers)
+
     def watch(self, sock: socket.socket, on_read: OnRead) -> None:
         self._selector.register(sock.fileno(), READABLE)
         self._readers[sock.fileno()] = sock, on_read

@@ -27,9 +27,11 @@ class Pool:
     """A `patient` pool waits for a connection that is about to be free, and keeps spares only for a server that
     closes them. An idle connection can hold one of a server's threads, and so delay a real request."""
 
-    def __init__(self, endpoint: Endpoint, poller: Poller, *, spares: int, patient: bool, timeout_s: float) -> None:
+    def __init__(
+        self, endpoint: Endpoint, poller: Poller, *, spares: int, patient: bool, timeout_s: float, least_spares: int = 0
+    ) -> None:
         self._endpoint, self._poller, self._timeout_s = endpoint, poller, timeout_s
-        self._most_spares, self._patient = spares, patient
+        self._least_spares, self._most_spares, self._patient = least_spares, spares, patient
         self._tls = (endpoint.tls_context(), endpoint.host) if endpoint.tls else None
         self._addresses: list[tuple[int, Any]] = []
         self._all: set[Connection] = set()
@@ -47,7 +49,7 @@ class Pool:
 
     @property
     def _spares(self) -> int:
-        return 0 if self._waits else self._most_spares
+        return self._least_spares if self._waits else self._most_spares
 
     async def fill(self, count: int) -> None:
         """Open `count` connections. A failure is left for the first request to meet and record."""

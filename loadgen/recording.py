@@ -47,6 +47,18 @@ _GROUP_ROWS = 512
 _MESSAGE_CHARACTERS = 600
 
 
+class Clock(msgspec.Struct, kw_only=True):
+    """The clock of a load worker on a cluster, against the one that placed the window."""
+
+    node: str
+    offset_ns: int
+    """How far ahead it was, just before the step. This is taken off all its times, so latencies are its own."""
+    error_ns: int
+    """The most that the offset can be out: half the quickest round trip."""
+    drift_ns: int | None = None
+    """How much the offset had grown just after the step."""
+
+
 class ClientReport(msgspec.Struct, kw_only=True):
     """What the load generator saw of itself during a step."""
 
@@ -54,6 +66,7 @@ class ClientReport(msgspec.Struct, kw_only=True):
     cpu_share: float | None = None
     kernel_stamps: bool = True
     clock_steps: int = 0
+    clocks: list[Clock] = []
 
 
 def write_recording(

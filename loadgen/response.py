@@ -59,7 +59,6 @@ class Response:
     """Feed it until `ended`; then `error` is None exactly when the request succeeded."""
 
     __slots__ = (
-        "_address",
         "_body",
         "_events",
         "_flowing",
@@ -70,6 +69,7 @@ class Response:
         "_read",
         "_size",
         "_status",
+        "address",
         "blind_ns",
         "chunk_ns",
         "ended",
@@ -87,7 +87,7 @@ class Response:
         self.blind_ns = 0
         self.ended = False
         self.error: StreamError | None = None
-        self._address = address
+        self.address = address
         self._read = dialect.read
         self._events = EventStream() if dialect.framing == "sse" else JsonLines()
         self._message = _Message()
@@ -228,7 +228,7 @@ class Response:
         said = error_message(self._opening)
         if location := self._message.headers.get(b"location"):
             said = f"moved to {location.decode('latin-1')}; redirects are not followed, so use that address"
-        return StreamError(f"http_{self._status}", f"{said or 'no body'} ({self._status} from {self._address})")
+        return StreamError(f"http_{self._status}", f"{said or 'no body'} ({self._status} from {self.address})")
 
     def _conclude(self, at_ns: int) -> None:
         if self._status >= 300:

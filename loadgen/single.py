@@ -32,7 +32,7 @@ async def _exchange(target: Target, request: Request, response: Response, timeou
             response.fail(connection)
             ended.set()
         else:
-            connection.send(target.encode(request), response, lambda _: ended.set())
+            connection.send(target.message(target.body(request)), response, lambda _: ended.set())
 
     try:
         pool.take(send)

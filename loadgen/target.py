@@ -33,8 +33,10 @@ class Target:
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return f"POST {self.endpoint.target(self.dialect.path)} HTTP/1.1\r\n{lines}".encode()
 
-    def encode(self, request: Request) -> bytes:
-        body = msgspec.json.encode(_overlay(self.dialect.body(request, self.model), self.endpoint.extra_body))
+    def body(self, request: Request) -> bytes:
+        return msgspec.json.encode(_overlay(self.dialect.body(request, self.model), self.endpoint.extra_body))
+
+    def message(self, body: bytes) -> bytes:
         return b"%bcontent-length: %d\r\n\r\n%b" % (self._head, len(body), body)
 
 

@@ -21,6 +21,7 @@ from loadgen.errors import DeadheatError
 from loadgen.job import Job, Progress
 
 _REPORT_EVERY_S = 0.05
+_COLLECT_AFTER = 500_000  # new objects that are still alive
 
 
 async def drive(job: Job, control: Connection, spool: IO[bytes]) -> None:
@@ -36,7 +37,7 @@ async def drive(job: Job, control: Connection, spool: IO[bytes]) -> None:
     await driver.prepare()
     gc.collect()
     gc.freeze()
-    gc.set_threshold(100_000)  # Requests leave no cycles, and a collection stalls every stream.
+    gc.disable()  # It would run just when reads pile up, and stall every stream. Requests leave few cycles.
     control.send(Progress())
     origin_ns: int = control.recv()
     cpu_before_s = time.process_time()
@@ -46,7 +47,10 @@ async def drive(job: Job, control: Connection, spool: IO[bytes]) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(driver.finished.wait(), _REPORT_EVERY_S)
         control.send(driver.progress())
-        driver.pool.renew()
+        if gc.get_count()[0] > _COLLECT_AFTER and not driver.poller.is_behind:
+            gc.collect(0)
+        for pool in driver.pools:
+            pool.renew()
     loop.remove_reader(control.fileno())
     cpu_share = (time.process_time() - cpu_before_s) / max((time.monotonic_ns() - origin_ns) / 1e9, 1e-3)
     driver.stop()

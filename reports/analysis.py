@@ -60,7 +60,12 @@ class Analysis:
         return msgspec.structs.replace(self._measured[record.id][0], status=record.status)
 
     def summary(self) -> Summary:
-        run = self.run
+        whole, controls = self.run, {launch.id: launch for launch in self.run.launches if launch.is_control}
+        run = msgspec.structs.replace(
+            whole,
+            launches=[launch for launch in whole.launches if launch.id not in controls],
+            steps=[record for record in whole.steps if record.launch not in controls],
+        )
         steps = {record.id: self.step(record) for record in run.steps}
         checks = []
         for workload in run.workloads:
@@ -85,6 +90,8 @@ class Analysis:
             workloads=run.workloads,
             launches=run.launches,
             steps=list(steps.values()),
+            controls=list(controls.values()),
+            control_steps=[self.step(record) for record in whole.steps if record.launch in controls],
             checks=checks,
             tasks=run.tasks,
         )

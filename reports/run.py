@@ -42,6 +42,8 @@ class Entrant(msgspec.Struct, kw_only=True):
     gpu_count: int | None = None
     """None on a CPU."""
     gpu_count_assumed: bool = False
+    replicas: int = 1
+    """Its GPU count, its price and its figures are of them all together."""
     price_per_hour: float | None = None
     card: Card | None = None
     shape: ModelShape | None = None
@@ -107,6 +109,21 @@ class PrefixProbe(msgspec.Struct, kw_only=True):
     cached_ttft_ms: float
 
 
+class Place(msgspec.Struct, kw_only=True):
+    """Where on a cluster a launch ran."""
+
+    heat: int
+    """Launches of one heat ran one after another, on the same GPUs."""
+    node: str
+    """The start of Ray's id for it."""
+    gpus: list[str]
+    """By their numbers on that node."""
+    hardware: str
+    """The kind of GPU, or of CPU."""
+    control: bool = False
+    """A further launch of a sweep's baseline in one round, which counts only against the others of its heat."""
+
+
 class Launch(msgspec.Struct, kw_only=True):
     id: str
     entrant: str
@@ -131,7 +148,12 @@ class Launch(msgspec.Struct, kw_only=True):
     warnings: list[str] = []
     error: str | None = None
     log: str | None = None
-    """A path inside the run folder."""
+    """A path inside the run folder. A second replica's has -2 before its suffix, and so on."""
+    place: Place | None = None
+
+    @property
+    def is_control(self) -> bool:
+        return bool(self.place and self.place.control)
 
 
 class StepRecord(msgspec.Struct, kw_only=True):
@@ -170,6 +192,8 @@ class Run(msgspec.Struct, kw_only=True):
     rounds: int
     margin: float = MARGIN
     host: Host
+    """On a cluster, the node of the first launch that was started there."""
+    on_cluster: bool = False
     entrants: list[Entrant]
     workloads: list[Workload]
     tasks: list[Task] = []

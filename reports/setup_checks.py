@@ -16,9 +16,11 @@ Result = tuple[str, list[str], str, str]
 
 
 def check_setup(run: Run, workload: Workload, steps: Sequence[Step]) -> list[Check]:
-    results = [*_settings(run), *_speculation(run, workload), *_random_arrivals(workload, steps)]
+    results = [*_settings(run), *_speculation(run, workload), *_random_arrivals(workload, steps), *_nodes(run)]
     if len(run.entrants) > 1:
         results += [*_chunks(steps), *_hardware(run), *_servers(run)]
+    elif run.entrants[0].replicas > 1:
+        results += _hardware(run)
     return [
         Check(name=name, workload=workload.name, passed=not faulty, message=bad if faulty else good, entrants=faulty)
         for name, faulty, good, bad in results
@@ -72,6 +74,22 @@ def _random_arrivals(workload: Workload, steps: Sequence[Step]) -> Iterator[Resu
         )
 
 
+def _nodes(run: Run) -> Iterator[Result]:
+    kinds: dict[str, dict[str, None]] = defaultdict(dict)
+    for launch in run.launches:
+        if launch.place and launch.status == "ok":
+            kinds[launch.entrant][launch.place.hardware] = None
+    if kinds:
+        mixed = {entrant: " and ".join(own) for entrant, own in kinds.items() if len(own) > 1}
+        yield (
+            "same_kind",
+            list(mixed),
+            "Each entrant had the same kind of hardware in every round.",
+            f"Rounds ran on different hardware ({units.some((f'{e}: {own}' for e, own in mixed.items()), '; ')}), so "
+            "figures and costs are a blend. Give each kind its own accelerator_type in Ray, and name it with `gpu`.",
+        )
+
+
 def _chunks(steps: Sequence[Step]) -> Iterator[Result]:
     sizes = defaultdict(list)
     for step in steps:
@@ -90,7 +108,15 @@ def _chunks(steps: Sequence[Step]) -> Iterator[Result]:
 
 def _hardware(run: Run) -> Iterator[Result]:
     if assumed := [entrant.id for entrant in run.entrants if entrant.gpu_count_assumed]:
-        yield "gpu_count", assumed, "", f"{', '.join(assumed)}: taken to have one GPU. Set gpu_count (--gpu-count)."
+        yield (
+            "gpu_count",
+            assumed,
+            "",
+            f"{', '.join(assumed)}: taken to have one GPU an address. Set gpu_count (--gpu-count).",
+        )
+    elif crowded := [e.id for e in run.entrants if e.gpu_count and e.gpu_count < e.replicas]:
+        advice = "gpu_count (--gpu-count) is the total: unless they share GPUs, its figures are too good."
+        yield "gpu_count", crowded, "", f"{', '.join(crowded)}: fewer GPUs than addresses. {advice}"
     priced = {entrant.price_per_hour is not None for entrant in run.entrants}
     kinds = {entrant.gpu for entrant in run.entrants if entrant.gpu}
     if primary_metric(run.entrants) != COST and (len(priced) > 1 or (len(kinds) > 1 and priced == {False})):
@@ -103,9 +129,9 @@ def _servers(run: Run) -> Iterator[Result]:
     endpoints = {entrant.id: entrant.model for entrant in run.entrants if entrant.runtime == "endpoint"}
     sharing = defaultdict(set)
     for launch in run.launches:
-        if launch.entrant in endpoints and launch.command:
-            sharing[launch.command, endpoints[launch.entrant]].add(launch.entrant)
-    if names := sorted(name for group in sharing.values() if len(group) > 1 for name in group):
+        for address in launch.command.splitlines() if launch.entrant in endpoints and launch.command else ():
+            sharing[address, endpoints[launch.entrant]].add(launch.entrant)
+    if names := sorted({name for group in sharing.values() if len(group) > 1 for name in group}):
         yield (
             "own_server",
             names,

@@ -31,6 +31,7 @@ def summarize_step(record: StepRecord, seen: Observations, workload: Workload, e
         load=record.load,
         status=record.status,
         role=record.role,
+        launch=record.launch,
         advice=[record.error, *record.advice] if record.error else record.advice,
     )
     if record.window_ns is None:
@@ -43,7 +44,7 @@ def summarize_step(record: StepRecord, seen: Observations, workload: Workload, e
         step.parts = [*step.parts, Part(kind=kind, name=name, **figures | untimed)]
     if workload.slo:
         step.targets = judge(seen, parse_targets(workload.slo))
-        step.goodput_per_s = step.targets.good_requests / window_s
+        step.goodput_per_s = _rate(step, step.targets.good_requests, window_s)
     if "concurrency" not in record.load and not record.phases:
         step.backlog_grew = backlog_grew(seen.requests, record.window_ns, record.timed)
     step.spike = spike_readings(seen, record, parse_targets(workload.slo))
@@ -71,10 +72,15 @@ def _measure(step: Step, seen: Observations, window_s: float) -> Step:
     step.e2e_ms, step.first_answer_ms = _latency(ok["e2e_ms"]), _latency(ok["first_answer_ms"])
     step.unsure_percentiles = [name for name, q in SHOWN.items() if len(ok) < requests_needed(q)]
     _count_tokens(step, ok)
-    step.requests_per_s = len(ok) / window_s
+    step.requests_per_s = _rate(step, len(ok), window_s)
     if step.status == "complete" and seen.requests["ok"].any():  # A cancelled request has no count.
         step.output_tokens_per_s = float(seen.requests["tokens_in_window"].sum()) / window_s
     return step
+
+
+def _rate(step: Step, requests: int, window_s: float) -> float | None:
+    """A failed step may lack a lost worker's requests, and would pass for a lighter load."""
+    return None if step.status == "failed" else requests / window_s
 
 
 def _latency(samples: NDArray[Any]) -> Latency:
@@ -106,6 +112,7 @@ def _client(record: StepRecord, requests: RequestArray) -> Client:
         workers=record.client.workers,
         cpu_share=record.client.cpu_share,
         peak_open=_peak_open(requests),
+        clocks=record.client.clocks,
         merged_reads=int(began["merged_reads"].sum()),
         send_lag_ms=_latency(began["lag_ms"]),
         added_delay_ms=_latency(np.maximum(lag_ms, began["blind_ms"])),

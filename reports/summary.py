@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from loadgen.recording import Clock
 from reports.accuracy.values import AccuracyGap, AccuracyScore, Truncation
 from reports.findings.values import Answer, Capacity, Standing, Verdict
 from reports.readings import (
@@ -32,7 +33,7 @@ FLAGS = {
     "python_stamps": "Arrivals were stamped in Python, not by the kernel, and include our own delay.",
     "buffered": "Tokens came in bursts, as through a buffering proxy. Their gaps are not the engine's.",
     "estimated_tokens": "The server sent no token counts, so they are estimated from the text.",
-    "gpu_count_assumed": "The endpoint's GPU count was not given, and is taken as one.",
+    "gpu_count_assumed": "The endpoint's GPU count was not given, and is taken as one for each address.",
     "cap_ignored": "The server wrote more tokens than the cap.",
     "prompt_rewritten": "The server counted far more or fewer prompt tokens than were sent.",
     "cached_prompts": "Prompts were served from a cache, which the workload did not ask for.",
@@ -67,6 +68,8 @@ class Client(msgspec.Struct, kw_only=True):
     send_lag_ms: Latency
     added_delay_ms: Latency
     """Per request: the most that a merged read can have moved a stamp or, at a set rate, its send lag if more."""
+    clocks: list[Clock] = []
+    """Of each worker on a cluster."""
 
 
 class Judgement(msgspec.Struct, kw_only=True):
@@ -108,6 +111,7 @@ class Step(msgspec.Struct, kw_only=True):
     load: Load
     status: Literal["complete", "partial", "failed", "superseded"]
     role: Literal["listed", "search"] = "listed"
+    launch: str | None = None
     window_s: float | None = None
     flags: list[str] = []
     """Keys of FLAGS."""
@@ -195,6 +199,9 @@ class Summary(msgspec.Struct, kw_only=True):
     workloads: list[Workload]
     launches: list[Launch]
     steps: list[Step]
+    controls: list[Launch] = []
+    """Further launches of a sweep's baseline, one in each heat on a cluster. Only verdicts use them."""
+    control_steps: list[Step] = []
     checks: list[Check] = []
     tasks: list[Task] = []
     accuracy: list[AccuracyScore] = []

@@ -12,6 +12,7 @@ from reports.run import StepRecord
 from reports.summary import Latency, Step, Summary
 
 _NESTED = {
+    "launch",
     "load",
     "requests",
     "errors",
@@ -60,8 +61,9 @@ def steps_table(summary: Summary) -> pa.Table:
 
 def requests_table(analysis: Analysis) -> pa.Table:
     tables = []
+    controls = {launch.id for launch in analysis.run.launches if launch.is_control}
     for record in analysis.run.steps:
-        if record.status == "superseded":
+        if record.status == "superseded" or record.launch in controls:
             continue
         requests = analysis.observations(record).requests
         requests = requests[np.argsort(requests["key"])]

@@ -9,6 +9,7 @@ from deadheat.race.entrants import PreparedEntrant
 from deadheat.race.estimate import guess_launch_s, guess_step
 from deadheat.race.lineup import Lineup
 from deadheat.race.sizing import settings_in_force
+from deadheat.race.venue import Venue
 from deadheat.race.workloads import PreparedWorkload
 from engines.fit import USUAL_MEMORY_SHARE, Fit, gib
 from engines.lifecycle import preview
@@ -17,9 +18,9 @@ from reports import units
 _MOST_LISTED = 6
 
 
-def rehearse(plan: Plan, bare: bool) -> int:
+def rehearse(plan: Plan, bare: bool, venue: Venue) -> int:
     """Print plain lines, so that a command can be copied whole, and return the exit code."""
-    lineup = Lineup(plan, bare=bare, offline_ok=True)
+    lineup = Lineup(plan, bare=bare, venue=venue, offline_ok=True)
     for workload in lineup.workloads:
         print(f"Workload {workload.name}: {workload.record.description}")
         print(f"  steps: {'; '.join(map(units.load, workload.loads))}{'; then a search' * workload.record.searched}")
@@ -30,9 +31,11 @@ def rehearse(plan: Plan, bare: bool) -> int:
     if not lineup.tokenizer.file:
         print("There is no tokenizer, so prompt lengths are approximate.")
     for entrant in _worth_showing(lineup):
-        planned = preview(entrant.adapter, entrant.spec)
-        print(f"\nEntrant {entrant.spec.id} ({entrant.spec.runtime}):\n  {lineup.redact(planned.command)}")
-        for warning in [*planned.warnings, *entrant.record.efficiency_notes]:
+        planned = [preview(entrant.adapter, spec) for spec in entrant.replicas]
+        print(f"\nEntrant {entrant.spec.id} ({entrant.spec.runtime}):")
+        for replica in planned:
+            print(f"  {lineup.redact(replica.command)}")
+        for warning in [*planned[0].warnings, *entrant.record.efficiency_notes]:
             print(f"  note: {lineup.redact(warning)}")
         if fit := _fit(entrant):
             for line in _memory(fit, lineup.workloads):
@@ -45,7 +48,8 @@ def rehearse(plan: Plan, bare: bool) -> int:
             doubts[obstacle].append(entrant.spec.id)
 
     total_s = plan.rounds * sum(guess_launch_s(lineup, entrant) for entrant in lineup.entrants)
-    print(f"\n{plan.rounds} rounds will take {roughly(total_s)}, at a guess, besides any downloads.")
+    took = roughly(total_s) + " of one machine" * venue.is_cluster
+    print(f"\n{plan.rounds} rounds will take {took}, at a guess, besides any downloads.")
     in_plan = lineup.plan_problems()
     in_machine: dict[str, list[str]] = {}
     for name, problems in lineup.machine_problems().items():
@@ -56,7 +60,7 @@ def rehearse(plan: Plan, bare: bool) -> int:
     for doubt, names in doubts.items():  # These are estimates, so they do not set the exit code.
         print(f"warning: {units.some(names)}: {doubt}")
     if not in_plan and not in_machine and not doubts:
-        print("The plan and this machine passed every check.")
+        print(f"The plan and this {'cluster' if venue.is_cluster else 'machine'} passed every check.")
     return 2 if in_plan else 1 if in_machine else 0
 
 
@@ -92,7 +96,7 @@ def _sweeps(lineup: Lineup) -> Iterator[str]:
 
 def _fit(entrant: PreparedEntrant) -> Fit | None:
     shape, card = entrant.record.shape, entrant.record.card
-    if entrant.spec.endpoint or not (shape and card and card.memory_gib) or shape.shards != entrant.record.gpu_count:
+    if entrant.spec.endpoint or not (shape and card and card.memory_gib) or shape.shards != len(entrant.spec.gpus):
         return None
     settings = settings_in_force(entrant.adapter, entrant.spec)
     return Fit(shape, card.name, card.memory_gib, settings.memory_share or USUAL_MEMORY_SHARE, settings.max_context)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from deadheat.plan.model import Plan
     from reports.summary import Summary
 
-_WITH_ANY_PLAN = {"plan", "out", "engine", "workload", "rounds", "resume", "dry_run", "bare", "url"}
+_WITH_ANY_PLAN = {"plan", "out", "engine", "workload", "rounds", "resume", "dry_run", "bare", "ray", "url"}
 
 
 def run(
@@ -25,10 +25,14 @@ def run(
     resume: Annotated[bool, Option("--resume", help="Go on with --out, or the newest run.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check, show the commands, start nothing.")] = False,
     bare: Annotated[bool, Option("--bare", help="Send the listed steps' requests and no others.")] = False,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Race on a Ray cluster: HOST:PORT, auto or local.")
+    ] = None,
     url: Annotated[
         list[str] | None,
-        Option(metavar="[NAME=]URL", help="Race a running server, with the flags below and no plan. Repeatable."),
+        Option(metavar="[NAME=]URL[,URL]", help="Race a running server, with the flags below and no plan. Repeatable."),
     ] = None,
+    balance: Annotated[str | None, Option(metavar="round_robin|fewest_open|conversation")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="By default, the one that the server lists.")] = None,
     tokenizer: Annotated[str | None, Option(metavar="NAME", help="A hub id or path, for exact lengths.")] = None,
     api: Annotated[str | None, Option(metavar="chat|completions")] = None,
@@ -77,19 +81,22 @@ def run(
     chosen = whole.narrowed(engine or [], workload or [], rounds)
     if dry_run:
         from deadheat.cli.dry_run import rehearse
+        from deadheat.cluster import venue_at
 
-        raise typer.Exit(rehearse(chosen, bare))
+        with venue_at(ray, chosen) as venue:
+            raise typer.Exit(rehearse(chosen, bare, venue))
 
-    race(chosen, choose_folder(out, resume), resume=resume, bare=bare)
+    race(chosen, choose_folder(out, resume), resume=resume, bare=bare, ray=ray)
 
 
-def race(plan: "Plan", out: Path, *, resume: bool, bare: bool) -> None:
+def race(plan: "Plan", out: Path, *, resume: bool, bare: bool, ray: str | None = None) -> None:
     """Run it on the screen, and exit with its code."""
     from deadheat.cli.display import Display, show_results
+    from deadheat.cluster import venue_at
     from deadheat.race.runner import run_race
 
-    with Display() as display:
-        summary = run_race(plan, out, resume=resume, bare=bare, observer=display).summary()
+    with venue_at(ray, plan) as venue, Display() as display:
+        summary = run_race(plan, out, resume=resume, bare=bare, observer=display, venue=venue).summary()
     show_results(summary, out / "report.html")
     if summary.status == "interrupted":
         typer.echo(f"Interrupted. To go on, run the same command with --resume --out {out}", err=True)
@@ -102,5 +109,5 @@ def _exit_code(summary: "Summary") -> int:
     steps = [step for step in summary.steps if step.status == "complete"]
     answered = {(step.entrant, step.workload) for step in steps if step.requests.ok}
     silent = len(answered) < len(summary.entrants) * len(summary.workloads)
-    failed = any(launch.status == "failed" for launch in summary.launches)
+    failed = any(launch.status == "failed" for launch in (*summary.launches, *summary.controls))
     return int(silent or failed or summary.status == "stopped")

@@ -72,7 +72,7 @@ def ignores_eos(probe: Probe) -> Finding:
     claimed = probe.engine.adapter.honours_ignore_eos
     but = ", though its adapter says that it does" if claimed else ""
     target = probe.engine.target(probe.api)
-    if target.encode(STORY) == target.encode(replace(STORY, ignore_eos=True)):
+    if target.body(STORY) == target.body(replace(STORY, ignore_eos=True)):
         return Finding("no", f"its dialect does not pass ignore_eos on{but}", fails=claimed)
     if not (found := _ending_by_itself(probe)):
         return Finding("cannot tell", "no short prompt made the model end by itself")

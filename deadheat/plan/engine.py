@@ -9,6 +9,7 @@ from deadheat.plan.choices import TABLE_KEYS, Choices
 from deadheat.plan.table import Table, known_keys, listed
 from engines.settings import Settings
 from engines.spec import RuntimeName
+from loadgen.balance import Balance
 
 
 def _word(given: Any) -> Any:
@@ -21,8 +22,9 @@ Gpus = Annotated[list[Word], listed]
 Cores = Annotated[list[NonNegativeInt], listed]
 SettingsPlan = Annotated[Settings, BeforeValidator(lambda given: known_keys(given, Settings.model_fields))]
 
-_LAUNCH_KEYS = ("image", "args", "env", "port", "shm_size", "environment", "conda", "gpus")
-_ENDPOINT_KEYS = ("api_key_env", "headers", "ca_file", "insecure", "gpu_count", "gpu", "cold_after_s")
+_MOST_REPLICAS = 256
+_LAUNCH_KEYS = ("image", "args", "env", "port", "shm_size", "environment", "conda", "gpus", "replicas")
+_ENDPOINT_KEYS = ("api_key_env", "headers", "ca_file", "insecure", "gpu_count", "cold_after_s")
 
 
 class EnginePlan(Table):
@@ -37,6 +39,8 @@ class EnginePlan(Table):
     startup_timeout_s: PositiveFloat | None = None
     price_per_gpu_hour: PositiveFloat | None = None
     price_per_hour: PositiveFloat | None = None
+    gpu: str | None = None
+    balance: Balance | None = None
 
     runtime: RuntimeName | None = None
     image: str | None = None
@@ -47,19 +51,27 @@ class EnginePlan(Table):
     environment: str | None = None
     conda: bool | list[str] | None = None
     gpus: Gpus | None = None
+    replicas: Annotated[int, Field(ge=1, le=_MOST_REPLICAS)] | None = None
 
-    url: str | None = None
+    url: str | Annotated[list[str], Field(min_length=1, max_length=_MOST_REPLICAS)] | None = None
     api_key_env: str | None = None
     headers: dict[str, Word] = Field(default_factory=dict)
     ca_file: str | None = None
     insecure: bool | None = None
     gpu_count: NonNegativeInt | None = None
-    gpu: str | None = None
     cold_after_s: PositiveFloat | None = None
 
     @property
     def runs_on(self) -> RuntimeName:
         return self.runtime or ("endpoint" if self.url else "process" if self.conda or self.environment else "docker")
+
+    @property
+    def urls(self) -> list[str]:
+        return [self.url] if isinstance(self.url, str) else self.url or []
+
+    @property
+    def replica_count(self) -> int:
+        return len(self.urls) or self.replicas or 1
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
         """With one choice from `sweep` or `tune`. Its `args` come after the table's own."""
@@ -100,4 +112,10 @@ class EnginePlan(Table):
         self.none_of(foreign, f"with the {self.runs_on} runtime")
         if self.conda and self.environment:
             raise ValueError("conda and environment cannot go together. Keep one.")
+        if len(set(self.urls)) < len(self.urls):
+            raise ValueError("url lists an address twice. Keep one.")
+        if self.replica_count > 1:
+            self.none_of(("port", "cold_after_s"), "that suits every replica")
+        else:
+            self.none_of(("balance",), "with one replica")
         return self

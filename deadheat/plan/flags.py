@@ -32,7 +32,12 @@ def plan_from_flags(urls: list[str], flags: dict[str, Any]) -> Plan:
     shared = take("api_key_env", "ca_file", "insecure")
     shared["headers"] = dict(map(_header, flags.get("header", ())))
     shared["extra_body"] = _json_object(flags.get("extra_body", "{}"))
-    engines = {name: {"url": url} | shared for name, url in _named(urls).items()}
+    engines = {
+        name: shared | ({"url": own} | take("balance") if len(own) > 1 else {"url": own[0]})
+        for name, own in _named(urls).items()
+    }
+    if "balance" in flags and not any("balance" in engine for engine in engines.values()):
+        raise InputError("--balance needs a server with several addresses, as in --url NAME=URL,URL.")
     for given in sorted(flags.get("gpu_count", ()), key=lambda text: "=" in text):
         name, _, count = given.rpartition("=")
         if name and name not in engines:
@@ -66,14 +71,15 @@ def slo_from_flags(given: Iterable[str]) -> dict[str, float]:
         raise InputError("--slo takes a target and its milliseconds, as in --slo ttft_p95_ms=500.") from None
 
 
-def _named(urls: list[str]) -> dict[str, str]:
-    named: dict[str, str] = {}
+def _named(urls: list[str]) -> dict[str, list[str]]:
+    named: dict[str, list[str]] = {}
     for given in urls:
         match = re.fullmatch(r"(.+?)=(https?://.*)", given) if not re.match("https?://", given) else None
-        name, url = match.groups() if match else (Endpoint(given).authority, given)
+        addresses = re.split(r",\s*(?=https?://)", match[2] if match else given)
+        name = match[1] if match else Endpoint(addresses[0]).authority
         if name in named:
             raise InputError(f"Two servers are both called {name}. Name each: --url a=URL --url b=URL.")
-        named[name] = url
+        named[name] = addresses
     return named
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from deadheat.accuracy.task import PreparedTask
 from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
-from engines.running import RunningEngine
+from engines.fleet import Fleet
 from engines.spec import EngineError
 from loadgen.job import Job
 from loadgen.request import Request
@@ -16,15 +16,15 @@ from reports.accuracy.sheets import save_questions
 from reports.run import AnswerSheet, Launch
 
 
-def examine(lineup: Lineup, ledger: Ledger, launch: Launch, engine: RunningEngine, say: Callable[[str], None]) -> None:
+def examine(lineup: Lineup, ledger: Ledger, launch: Launch, fleet: Fleet, say: Callable[[str], None]) -> None:
     def ask(task: PreparedTask, recording: str) -> AnswerSheet:
-        questions = task.questions(engine.context)
+        questions = task.questions(fleet.first.context)
         requests = [
             Request(prompt=question.prompt, prompt_tokens=question.prompt_tokens, max_tokens=task.output_tokens)
             for question in questions
         ]
         job = Job(
-            target=engine.target(task.api),
+            targets=fleet.targets(task.api),
             traffic=Listed(requests),
             schedule=Schedule(concurrency=task.plan.concurrency, requests=len(requests)),
             timeout_s=task.plan.timeout_s,
@@ -49,6 +49,6 @@ def examine(lineup: Lineup, ledger: Ledger, launch: Launch, engine: RunningEngin
         if task.record.name not in launch.answer_sheets:
             sheet = ask(task, f"accuracy/{launch.id}-task{number}.parquet")
             if task.record.kind == "graded":
-                engine.raise_if_dead()
+                fleet.raise_if_dead()
             launch.answer_sheets[task.record.name] = sheet
             ledger.save()

@@ -1,18 +1,25 @@
 """From the plan's engine tables to entrants that are ready to launch."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
 
 from deadheat.plan.engine import EnginePlan
-from deadheat.plan.model import Plan
+from deadheat.plan.model import HardwarePlan, Plan
 from deadheat.plan.sweep import Setup
 from deadheat.race.sizing import sized
+from deadheat.race.venue import Venue
 from deadheat.registry import adapter_names, find_adapter
 from engines.adapter import Adapter, Expressed
+from engines.cards import is_kind
 from engines.checkpoint import checkpoint_dtype
 from engines.gpu import Gpu
 from engines.settings import Settings
 from engines.spec import Demand, EngineSpec, RuntimeName
+from loadgen.balance import Balance
 from loadgen.endpoint import Endpoint
 from loadgen.errors import InputError
 from reports.run import Entrant
@@ -22,7 +29,34 @@ from reports.run import Entrant
 class PreparedEntrant:
     adapter: Adapter
     spec: EngineSpec
+    """Of its first replica."""
     record: Entrant
+    others: tuple[EngineSpec, ...] = ()
+    """Its other replicas, which differ only in their GPUs or their address."""
+    balance: Balance = "round_robin"
+
+    @property
+    def replicas(self) -> tuple[EngineSpec, ...]:
+        return self.spec, *self.others
+
+    @property
+    def gpus(self) -> list[str]:
+        return [gpu for spec in self.replicas for gpu in spec.gpus]
+
+    def placed_on(self, gpus: Sequence[str], present: Sequence[Gpu], hardware: HardwarePlan) -> "PreparedEntrant":
+        """With the first of these GPUs shared out among its replicas, and its record saying what they are."""
+        each = len(self.spec.gpus)
+        spec, *others = (
+            replace(spec, gpus=tuple(gpus[number * each :][:each])) for number, spec in enumerate(self.replicas)
+        )
+        own = among(present, gpus[: len(self.gpus)])
+        names = " + ".join(dict.fromkeys(gpu.name for gpu in own))
+        record = msgspec.structs.replace(self.record, gpu=names or self.record.gpu, efficiency_notes=[])
+        return replace(self, spec=spec, others=tuple(others), record=sized(record, self.adapter, spec, hardware, own))
+
+
+def among(present: Sequence[Gpu], wanted: Sequence[str]) -> list[Gpu]:
+    return [gpu for gpu in present if {str(gpu.index), gpu.uuid} & set(wanted)]
 
 
 def adapter_for(name: str, engine: EnginePlan, plan: Plan) -> Adapter:
@@ -30,7 +64,7 @@ def adapter_for(name: str, engine: EnginePlan, plan: Plan) -> Adapter:
     return find_adapter("openai" if any_server else engine.adapter or name, plan.adapters)
 
 
-def prepare_entrant(setup: Setup, plan: Plan, demand: Demand, present: list[Gpu]) -> PreparedEntrant:
+def prepare_entrant(setup: Setup, plan: Plan, demand: Demand, venue: Venue) -> PreparedEntrant:
     name, engine = setup.table, setup.engine
     adapter = adapter_for(name, engine, plan)
     model = engine.model or plan.model
@@ -38,7 +72,9 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: Demand, present: list[Gpu]
         raise InputError(f'engines.{name} has no model. Add model = "ORG/NAME" at the top of the plan.')
     if engine.cold_after_s and not (model or engine.served_name):
         raise InputError(f"engines.{name} has cold_after_s, and asking for its model would wake it. Set `model`.")
-    gpus = () if engine.url else _gpus(engine, plan, present)
+    gpus, replicas = () if engine.url else _gpus(name, engine, plan, venue), engine.replica_count
+    endpoints: Sequence[Endpoint | None] = [_endpoint(name, engine, url) for url in engine.urls]
+    endpoints = endpoints or [None] * replicas
     request_s = max(10, *(workload.timeout_s for workload in plan.workloads.values()))
     is_up = engine.url and not engine.cold_after_s
     spec = EngineSpec(
@@ -47,7 +83,7 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: Demand, present: list[Gpu]
         runtime=_runtime(engine, adapter),
         settings=_settings(engine, plan, adapter),
         demand=demand,
-        gpus=gpus,
+        gpus=gpus[: len(gpus) // replicas],
         cpus=() if engine.url else tuple(plan.hardware.engine_cpus),
         args=tuple(engine.args),
         env=engine.env,
@@ -59,27 +95,28 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: Demand, present: list[Gpu]
         shm_size=engine.shm_size,
         environment=engine.environment,
         conda=() if engine.conda is True else tuple(engine.conda) if engine.conda else None,
-        endpoint=_endpoint(name, engine),
+        endpoint=endpoints[0],
         cold_after_s=engine.cold_after_s,
     )
     assumed = bool(engine.url) and engine.gpu_count is None
-    gpu_count = 1 if assumed else engine.gpu_count or len(gpus) or None
-    own = [gpu for gpu in present if {str(gpu.index), gpu.uuid} & set(gpus)]
-    names = dict.fromkeys(gpu.name for gpu in own)
+    gpu_count = replicas if assumed else engine.gpu_count or len(gpus) or None
     record = Entrant(
         id=setup.id,
         adapter=adapter.name,
         runtime=spec.runtime,
         model=model,
         settings=spec.settings.model_dump(exclude_none=True),
-        gpu=engine.gpu or " + ".join(names) or None,
+        gpu=engine.gpu,
         gpu_count=gpu_count,
         gpu_count_assumed=assumed,
+        replicas=replicas,
         price_per_hour=_price(name, engine, plan, None if assumed else gpu_count),
         sweep=name if setup.swept else None,
         swept=setup.swept,
     )
-    return PreparedEntrant(adapter, spec, sized(record, adapter, spec, plan.hardware, own))
+    others = tuple(replace(spec, endpoint=endpoint) for endpoint in endpoints[1:])
+    entrant = PreparedEntrant(adapter, spec, record, others, engine.balance or "round_robin")
+    return entrant.placed_on(gpus, venue.gpus if gpus else [], plan.hardware)
 
 
 def _runtime(engine: EnginePlan, adapter: Adapter) -> RuntimeName:
@@ -88,10 +125,26 @@ def _runtime(engine: EnginePlan, adapter: Adapter) -> RuntimeName:
     return "process" if engine.runs_on == "docker" and not wants_container else engine.runs_on
 
 
-def _gpus(engine: EnginePlan, plan: Plan, present: list[Gpu]) -> tuple[str, ...]:
-    first = ["0"] if present or plan.hardware.gpu else []
+def _gpus(name: str, engine: EnginePlan, plan: Plan, venue: Venue) -> tuple[str, ...]:
+    replicas = engine.replica_count
+    of_kind = [gpu for gpu in venue.gpus if not engine.gpu or is_kind(gpu.name, engine.gpu)]
+    usual = [str(gpu.index) for gpu in of_kind] if engine.gpu and len(of_kind) >= replicas else range(replicas)
+    first = [str(index) for index in usual[:replicas]] if venue.has_gpus or plan.hardware.gpu or engine.gpu else []
     chosen = next(gpus for gpus in (engine.gpus, plan.hardware.gpus, first) if gpus is not None)
-    return tuple(dict.fromkeys(chosen))
+    gpus = tuple(dict.fromkeys(chosen))
+    if len(gpus) % replicas:
+        raise InputError(
+            f"engines.{name} has {replicas} replicas, and `gpus` lists {len(gpus)}. Each needs as many as the "
+            "others, and GPUs of its own. Change one of them."
+        )
+    if engine.gpu and not gpus:
+        raise InputError(f"engines.{name} asks for a {engine.gpu}, and `gpus` is empty. Remove one of them.")
+    if other := next((gpu for gpu in among(venue.gpus, gpus) if gpu not in of_kind), None):
+        raise InputError(
+            f"engines.{name} asks for a {engine.gpu}, and GPU {other.index} here is a {other.name}. Change `gpu` or "
+            "`gpus`, or race on a cluster that has one (--ray)."
+        )
+    return gpus
 
 
 def _settings(engine: EnginePlan, plan: Plan, adapter: Adapter) -> Settings:
@@ -114,16 +167,15 @@ def _all_run(dtype: str, plan: Plan) -> bool:
     return all(isinstance(adapter.express("dtype", dtype, spec), Expressed) for adapter in choosing)
 
 
-def _endpoint(name: str, engine: EnginePlan) -> Endpoint | None:
-    if not engine.url:
-        return None
+def _endpoint(name: str, engine: EnginePlan, url: str) -> Endpoint:
     api_key = os.environ.get(engine.api_key_env or "", "").strip() or None
     if engine.api_key_env and not api_key:  # The name is not echoed, as people put the key itself there.
         raise InputError(
             f"{name}: the variable that api_key_env (--api-key-env) names is not set. Export the key in a "
             "variable, and give that variable's name."
         )
-    endpoint = Endpoint(engine.url, api_key, engine.headers, ca_file=engine.ca_file, insecure=bool(engine.insecure))
+    ca_file = Path(engine.ca_file) if engine.ca_file else None
+    endpoint = Endpoint(url, api_key, engine.headers, ca_file=ca_file, insecure=bool(engine.insecure))
     if engine.ca_file:
         endpoint.tls_context()
     return endpoint

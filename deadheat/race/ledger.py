@@ -18,7 +18,12 @@ from reports.summary import Summary
 
 
 class Ledger:
-    def __init__(self, folder: RunFolder, lineup: Lineup, resume: bool) -> None:
+    def __init__(self, folder: RunFolder, run: Run, id_prefix: str = "") -> None:
+        self.folder, self.run, self._id_prefix = folder, run, id_prefix
+        self.analysis = Analysis(folder, run)
+
+    @staticmethod
+    def opened(folder: RunFolder, lineup: Lineup, resume: bool) -> "Ledger":
         fresh = Run(
             deadheat=version("deadheat"),
             started_at=_now(),
@@ -27,6 +32,7 @@ class Ledger:
             rounds=lineup.plan.rounds,
             margin=lineup.plan.margin,
             host=describe_host(lineup.gpus),
+            on_cluster=lineup.venue.is_cluster,
             entrants=[entrant.record for entrant in lineup.entrants],
             workloads=[workload.record for workload in lineup.workloads],
             tasks=[task.record for task in lineup.tasks],
@@ -34,10 +40,9 @@ class Ledger:
         )
         if not resume and any(path.exists() for path in (folder.manifest, folder.summary, folder.report)):
             raise InputError(f"{folder.path} already holds a run. Add --resume, or choose another --out.")
-        self.folder = folder
-        self.run = _resumed(folder.read(), fresh) if resume else fresh
-        self.analysis = Analysis(folder, self.run)
-        self.save()
+        ledger = Ledger(folder, _resumed(folder.read(), fresh) if resume else fresh)
+        ledger.save()
+        return ledger
 
     def save(self) -> None:
         self.folder.write(self.run)
@@ -57,17 +62,25 @@ class Ledger:
         self.publish()
 
     def launch_of(self, entrant: str, round: int) -> Launch | None:
-        standing = (launch for launch in self.run.launches if launch.status != "superseded")
+        standing = (launch for launch in self.run.launches if launch.status != "superseded" and not launch.is_control)
         return next((launch for launch in standing if (launch.entrant, launch.round) == (entrant, round)), None)
 
     def new_launch(self, entrant: str, round: int) -> Launch:
-        name = _file_name(f"{len(self.run.launches) + 1:03}", entrant, f"r{round}")
+        name = _file_name(f"{self._id_prefix}{len(self.run.launches) + 1:03}", entrant, f"r{round}")
         self.run.launches.append(Launch(id=name, entrant=entrant, round=round, started_at=_now()))
         self.save()
         return self.run.launches[-1]
 
     def new_step_id(self, launch: Launch, workload: str, load: str) -> str:
-        return _file_name(f"{len(self.run.steps) + 1:04}", launch.entrant, f"r{launch.round}", workload, load)
+        return _file_name(
+            f"{self._id_prefix}{len(self.run.steps) + 1:04}", launch.entrant, f"r{launch.round}", workload, load
+        )
+
+    def supersede(self, launch: Launch) -> None:
+        launch.status = "superseded"
+        for step in self.run.steps:
+            if step.launch == launch.id:
+                step.status = "superseded"
 
     def steps_of(self, launch: Launch) -> list[StepRecord]:
         return [step for step in self.run.steps if step.launch == launch.id and step.status == "complete"]
@@ -97,7 +110,8 @@ def _circumstances(run: Run) -> dict[str, Any]:
     return {
         "deadheat's version": run.deadheat,
         "the entrants' names": sorted(entrant.id for entrant in run.entrants),
-        "the kind of GPU": [entrant.gpu for entrant in run.entrants],
+        "whether it has --ray": run.on_cluster,
+        "the kind of GPU": [entrant.gpu for entrant in run.entrants if not run.on_cluster],  # There, each launch says.
         "a workload's content": run.workloads,
         "an accuracy task's questions": run.tasks,
     }

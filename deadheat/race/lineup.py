@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
-import os
+import shutil
 import tempfile
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +13,24 @@ from deadheat.plan.model import Plan
 from deadheat.plan.sweep import Setup, expand
 from deadheat.plan.workload import WorkloadPlan
 from deadheat.race.content import ContentMaker
-from deadheat.race.entrants import adapter_for, prepare_entrant
+from deadheat.race.entrants import adapter_for, among, prepare_entrant
 from deadheat.race.skipping import sift
+from deadheat.race.venue import Venue
 from deadheat.race.workloads import PreparedWorkload
-from engines import gpu
+from engines.gpu import Gpu
 from engines.lifecycle import check_machine, preview
 from engines.preview import learn_secrets
 from engines.spec import Demand
 from loadgen.errors import InputError
-from loadgen.limits import claim_open_files
 from loadgen.redaction import Redactor
 from loadgen.tokenizer import Tokenizer
 from loadgen.workloads.prose import Prose
 
 
 class Lineup:
-    def __init__(self, plan: Plan, *, bare: bool, offline_ok: bool = False) -> None:
+    def __init__(self, plan: Plan, *, bare: bool, venue: Venue | None = None, offline_ok: bool = False) -> None:
         """With `offline_ok`, a hub that cannot be reached is one more problem rather than an error."""
-        self.plan = plan
+        self.plan, self.bare, self.venue = plan, bare, venue or Venue()
         self.setbacks: list[str] = []
         adapters = [adapter_for(name, engine, plan) for name, engine in plan.engines.items()]
         setups = expand(plan)
@@ -40,7 +41,8 @@ class Lineup:
                 raise
             self.tokenizer = Tokenizer()
             self.setbacks.append(str(error))
-        self._scratch = tempfile.TemporaryDirectory(prefix="deadheat-")  # It goes when the lineup does.
+        scratch = Path(tempfile.mkdtemp(prefix="deadheat-"))
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         prose, all_ignore_eos = Prose(self.tokenizer), all(adapter.honours_ignore_eos for adapter in adapters)
         contexts = (setup.engine.settings.max_context or plan.settings.max_context for setup in setups)
         max_context = min(filter(None, contexts), default=None)
@@ -50,7 +52,7 @@ class Lineup:
                 workload=workload,
                 tokenizer=self.tokenizer,
                 prose=prose,
-                scratch=Path(self._scratch.name),
+                scratch=scratch,
                 max_context=max_context and max_context - _template_room(workload),
                 ignore_eos=all_ignore_eos if workload.ignore_eos is None else workload.ignore_eos,
             )
@@ -59,41 +61,41 @@ class Lineup:
         self.tasks = [PreparedTask(name, plan, self.tokenizer, prose, max_context) for name in asked]
         demands = [*(workload.demand for workload in self.workloads), *(task.demand for task in self.tasks)]
         self.demand = functools.reduce(_greater, demands)
-        present = [] if all(engine.url for engine in plan.engines.values()) else gpu.present()
-        prepared = [prepare_entrant(setup, plan, self.demand, present) for setup in setups]
+        prepared = [prepare_entrant(setup, plan, self.demand, self.venue) for setup in setups]
         self.entrants, skipped = sift(prepared)
-        in_use = {name for entrant in self.entrants for name in entrant.spec.gpus}
-        self.gpus = [found for found in present if {str(found.index), found.uuid} & in_use]
         self.redact = Redactor()
         for entrant in prepared:
-            learn_secrets(self.redact, entrant.adapter, entrant.spec)
+            for spec in entrant.replicas:
+                learn_secrets(self.redact, entrant.adapter, spec)
         for engine in plan.engines.values():
             for args in engine.tune.get("args", []):
                 self.redact.add_args(args)
         self.skipped = {name: self.redact(why) for name, why in skipped.items()}
 
+    @property
+    def gpus(self) -> list[Gpu]:
+        in_use = [name for entrant in self.entrants for name in entrant.gpus]
+        return among(self.venue.gpus, in_use) if in_use else []
+
     def plan_problems(self) -> list[str]:
         problems = list(self.setbacks)
         for entrant in self.entrants:
             problems += [f"{entrant.spec.id}: {said}" for said in preview(entrant.adapter, entrant.spec).problems]
-        try:
-            closed = [
-                w.demand.max_concurrency for w in self.workloads if w.load_kind == "concurrency" and w.record.searched
-            ]
-            claim_open_files(max([self.demand.top_concurrency, *closed]))
-        except InputError as error:
-            problems.append(str(error))
-        hardware = self.plan.hardware
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
-        if missing := {*hardware.client_cpus, *hardware.engine_cpus} - cores:
-            problems.append(f"Cannot pin to cores {sorted(missing)}. Choose from {sorted(cores)}, or pin nothing.")
-        return [self.redact(problem) for problem in problems]
+        return [self.redact(problem) for problem in (*problems, *self.venue.problems(self))]
 
     def machine_problems(self) -> dict[str, list[str]]:
-        return {
-            entrant.spec.id: [self.redact(said) for said in check_machine(entrant.adapter, entrant.spec)]
-            for entrant in self.entrants
-        }
+        """By entrant. A cluster's nodes each check themselves, when a launch reaches them."""
+        here = [] if self.venue.is_cluster else self.entrants
+        found: dict[str, list[str]] = {entrant.spec.id: [] for entrant in self.entrants}
+        for entrant in here:
+            said = (problem for spec in entrant.replicas for problem in check_machine(entrant.adapter, spec))
+            found[entrant.spec.id] = list(dict.fromkeys(map(self.redact, said)))
+        return found
+
+    @property
+    def most_streams(self) -> int:
+        searched = (w for w in self.workloads if w.load_kind == "concurrency" and w.record.searched)
+        return max([self.demand.top_concurrency, *(workload.demand.max_concurrency for workload in searched)])
 
 
 def _template_room(workload: WorkloadPlan) -> int:

@@ -92,7 +92,9 @@ def _gaps(record: Entrant) -> Iterator[str]:
     elif not (card.tflops and card.peak_flops(shape.precision)):
         lacking = shape.precision if card.tflops else "16-bit"
         yield f"No FLOPs share is given: the {lacking} peak of the {card.name} is not known."
-    if shape.shards != record.gpu_count:
+    if shape.shards * record.replicas != record.gpu_count:
         yield "No bandwidth share or fit is given: `tensor_parallel` is not its number of GPUs."
+    elif record.replicas > 1:
+        yield "No bandwidth share is given: each replica's batches are not known."
     elif shape.speculative:
         yield "No bandwidth share is given, and the fit leaves out any draft model: it decodes speculatively."

@@ -16,7 +16,7 @@ from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
 from deadheat.race.workloads import PreparedWorkload
-from engines.lifecycle import RunningEngine
+from engines.fleet import Fleet
 from engines.spec import EngineError
 from engines.telemetry.vocabulary import Telemetry
 from loadgen.arrivals import Phase
@@ -27,8 +27,9 @@ from loadgen.recording import count_chunks, read_groups, read_recording
 from loadgen.request import Request
 from loadgen.schedule import Schedule
 from loadgen.single import send_one
-from loadgen.sizing import available_cores, workers_needed
+from loadgen.sizing import workers_needed
 from loadgen.step import StepResult, run_step
+from loadgen.target import Target
 from loadgen.workloads.traffic import Seeds
 from reports import units
 from reports.folder import write_whole
@@ -48,32 +49,33 @@ class Stepper:
         ledger: Ledger,
         observer: Observer,
         entrant: PreparedEntrant,
-        engine: RunningEngine,
+        fleet: Fleet,
         launch: Launch,
         workload: PreparedWorkload,
-        bare: bool,
         saw_next_step: bool,
     ) -> None:
         self.workload = workload
         self.saw_next_step = saw_next_step
         """Whether the server may have seen the prompts of the next step that is run, before a resume."""
-        self._lineup, self._ledger, self._observer, self._bare = lineup, ledger, observer, bare
-        self._entrant, self._engine, self._launch = entrant, engine, launch
+        self._lineup, self._ledger, self._observer = lineup, ledger, observer
+        self._entrant, self._fleet, self._launch = entrant, fleet, launch
+        self._targets = fleet.targets(workload.record.api)
         self._already_run = [step for step in ledger.steps_of(launch) if step.workload == workload.name]
         self._seed = f"{lineup.plan.seed}/{workload.name}/{launch.round}"
         self._lifetime_s = workload.content.mean_output * 0.01
         self._left_work = False
 
     def warm_up(self) -> Requests:
-        """Send a few unmeasured requests, the same for every entrant, and return them."""
+        """Send each replica a few unmeasured requests, the same for every entrant, and return the first one's."""
         streams = min(_WARM_UP_STREAMS, self.workload.demand.top_concurrency)
-        with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch, "warm-up.parquet")
-            result = self._drive("warm-up", Schedule(concurrency=streams, requests=streams), path, "")
-            if result.interrupted:
-                raise KeyboardInterrupt
-            requests = observe(read_groups(path, COLUMNS), (0, 0), False, count_chunks(path)).requests
-        self._engine.raise_if_dead()
+        for target in reversed(self._targets):
+            with tempfile.TemporaryDirectory() as scratch:
+                path = Path(scratch, "warm-up.parquet")
+                result = self._drive("warm-up", (target,), Schedule(concurrency=streams, requests=streams), path, "")
+                if result.interrupted:
+                    raise KeyboardInterrupt
+                requests = observe(read_groups(path, COLUMNS), (0, 0), False, count_chunks(path)).requests
+        self._fleet.raise_if_dead()
         if requests["ok"].any():
             self._lifetime_s = requests["e2e_ms"][requests["ok"]].min() / 1e3
         return requests
@@ -90,8 +92,8 @@ class Stepper:
         schedule = (self.workload.schedule if role == "listed" else self.workload.longer_schedule)(load, self._seed)
         salt = f"{role}/{sorted(load.items())}/{secrets.token_hex(8) if fresh_text else ''}"
         self.settle()
-        with self._engine.sampler() as sampler:
-            result = self._drive(label, schedule, ledger.folder.new_file(recording), salt)
+        with self._fleet.sampler() as sampler:
+            result = self._drive(label, self._targets, schedule, ledger.folder.new_file(recording), salt)
         record = StepRecord(
             id=step_id,
             launch=launch.id,
@@ -126,27 +128,27 @@ class Stepper:
             return
         self._left_work = False
         self._observer.status(f"{self._title}: waiting for the engine to be idle")
-        if not self._engine.wait_idle(_IDLE_WITHIN_S):
+        if not self._fleet.wait_idle(_IDLE_WITHIN_S):
             warning = f"It was still busy {_IDLE_WITHIN_S} s after a step, which may have slowed the next."
             self._launch.warnings = list(dict.fromkeys([*self._launch.warnings, warning]))
-        if not self._bare:  # Not every engine has gauges, but a request waits behind whatever is queued.
-            with contextlib.suppress(StreamError):
-                timeout_s = min(self.workload.plan.timeout_s, _IDLE_WITHIN_S)
-                send_one(
-                    self._engine.target(self.workload.record.api),
-                    Request(prompt="Hi", max_tokens=1),
-                    timeout_s,
-                )
+        if not self._lineup.bare:  # Not every engine has gauges, but a request waits behind whatever is queued.
+            timeout_s = min(self.workload.plan.timeout_s, _IDLE_WITHIN_S)
+            for target in self._targets:
+                with contextlib.suppress(StreamError):
+                    send_one(target, Request(prompt="Hi", max_tokens=1), timeout_s)
 
     @property
     def _title(self) -> str:
         launch = self._launch
         return f"round {launch.round}/{self._lineup.plan.rounds}, {launch.entrant}, {self.workload.name}"
 
-    def _drive(self, label: str, schedule: Schedule, recording: Path, salt: str) -> StepResult:
+    def _drive(
+        self, label: str, targets: tuple[Target, ...], schedule: Schedule, recording: Path, salt: str
+    ) -> StepResult:
         plan = self.workload.plan
         job = Job(
-            target=self._engine.target(self.workload.record.api),
+            targets=targets,
+            balance=self._entrant.balance,
             traffic=self.workload.content.traffic(Seeds(self._seed, f"{self._seed}/{self._ledger.run.salt}/{salt}")),
             schedule=schedule,
             timeout_s=plan.timeout_s,
@@ -160,8 +162,15 @@ class Stepper:
             self._observer.status(f"{self._title}, {label}: {phase} ({ended} ended{failures})")
 
         lineup = self._lineup
-        result = run_step(job, recording, tokenizer=lineup.tokenizer, redact=lineup.redact, on_progress=on_progress)
-        self._left_work = set(read_recording(recording, ["status"])["status"].to_pylist()) != {"ok"}
+        result = run_step(
+            job,
+            recording,
+            tokenizer=lineup.tokenizer,
+            redact=lineup.redact,
+            on_progress=on_progress,
+            hire=lineup.venue.hire,
+        )
+        self._left_work |= set(read_recording(recording, ["status"])["status"].to_pylist()) != {"ok"}
         return result
 
     def _save(self, step_id: str, telemetry: Telemetry) -> str | None:
@@ -176,7 +185,7 @@ class Stepper:
         per_second = (
             schedule.arrivals.peak_rate if schedule.arrivals else (schedule.concurrency or 1) / self._lifetime_s
         )
-        cores = len(hardware.client_cpus) or max(1, available_cores() - 1)
+        cores = self._lineup.venue.load_cores(hardware.client_cpus)
         wanted = hardware.load_workers or workers_needed(
             per_second * self.workload.content.mean_output, per_second, cores
         )
@@ -193,9 +202,10 @@ class Stepper:
         advice = (adapter.explain(kind, message, spec) for kind, message in examples.items() if kind)
         record.advice = list(dict.fromkeys(filter(None, advice)))
         try:
-            self._engine.raise_if_dead()
+            self._fleet.raise_if_dead()
             if "connect" in examples:
-                _raise_if_gone(self._engine.target(self.workload.record.api).endpoint)
+                for target in self._targets:
+                    _raise_if_gone(target.endpoint)
         except EngineError:
             record.status, record.error = "failed", "The engine died during this step."
             raise

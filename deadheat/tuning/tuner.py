@@ -15,7 +15,6 @@ from deadheat.race.skipping import obstacle
 from deadheat.tuning.proposer import Proposer
 from deadheat.tuning.space import search_space
 from deadheat.tuning.trial import Trial, judge
-from engines import gpu
 from engines.spec import EngineError
 from loadgen.errors import InputError
 from reports import units
@@ -81,7 +80,7 @@ class Tuner:
 
     def _obstacle(self, name: str, changes: dict[str, Any]) -> str | None:
         setup = Setup(name, self._plan.engines[name].with_values(changes))
-        return obstacle(prepare_entrant(setup, self._plan, self._lineup.demand, gpu.present()), changes)
+        return obstacle(prepare_entrant(setup, self._plan, self._lineup.demand, self._lineup.venue), changes)
 
     def _alone(self, entrant: PreparedEntrant, changes: dict[str, Any]) -> Plan:
         """A race of one, with all that the whole field decides kept as it will be in the real race."""

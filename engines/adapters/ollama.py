@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from hashlib import blake2b
 from pathlib import PurePath
 from typing import Any
 
@@ -127,7 +128,9 @@ class Ollama(Adapter):
 
     def served_name(self, spec: EngineSpec) -> str:
         stem = PurePath(spec.model or "").name.removesuffix(".gguf")
-        return spec.served_name or "deadheat-" + re.sub(r"[^a-z0-9.]+", "-", stem.lower())[:60]
+        # Launches that share a machine share its store of models, so each Modelfile needs a name of its own.
+        digest = blake2b(repr((spec.model, spec.args)).encode(), digest_size=4).hexdigest()
+        return spec.served_name or f"deadheat-{re.sub(r'[^a-z0-9.]+', '-', stem.lower())[:60]}-{digest}"
 
     def explain(self, error_kind: str, message: str, spec: EngineSpec) -> str | None:
         if "maximum pending requests exceeded" in message:

@@ -1,7 +1,10 @@
 """A runtime starts things, and knows no engine."""
 
+from collections.abc import Callable
+
 from engines.runtimes import docker, process
 from engines.runtimes.base import Runtime
+from engines.runtimes.ownership import is_orphaned
 from engines.spec import EngineSpec
 
 
@@ -9,6 +12,6 @@ def runtime_for(spec: EngineSpec) -> Runtime:
     return docker.Container(spec) if spec.runtime == "docker" else process.Process(spec)
 
 
-def remove_orphans() -> list[str]:
-    """End what a killed run left behind, and say what that was."""
-    return [*docker.remove_orphans(), *process.remove_orphans()]
+def remove_orphans(is_gone: Callable[[str], bool] = is_orphaned) -> list[str]:
+    """End what a killed run left behind, and say what that was. `is_gone` is asked about each owner's mark."""
+    return [*docker.remove_orphans(is_gone), *process.remove_orphans(is_gone)]

@@ -218,7 +218,7 @@ class Container(Runtime):
         return variables | recipe.env
 
 
-def remove_orphans() -> list[str]:
+def remove_orphans(is_gone: Callable[[str], bool]) -> list[str]:
     from docker.errors import DockerException
 
     removed = []
@@ -226,7 +226,7 @@ def remove_orphans() -> list[str]:
         containers = api.containers(all=True, filters={"label": OWNER_LABEL})
         api.timeout = 60  # It answers, and freeing a large engine's memory takes a while.
         for container in containers:
-            if ownership.is_orphaned(container["Labels"][OWNER_LABEL]):
+            if is_gone(container["Labels"][OWNER_LABEL]):
                 with suppress(DockerException):  # Another run may be removing it too.
                     api.remove_container(container["Id"], v=True, force=True)
                     removed.append(f"container {container['Names'][0].lstrip('/')}")

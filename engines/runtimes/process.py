@@ -149,12 +149,12 @@ class Process(Runtime):
             )
 
 
-def remove_orphans() -> list[str]:
+def remove_orphans(is_gone: Callable[[str], bool]) -> list[str]:
     orphans: dict[int, str] = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             owner = process.environ().get(OWNER_VARIABLE)
-            if owner and ownership.is_orphaned(owner):
+            if owner and is_gone(owner):
                 orphans.setdefault(os.getsid(process.pid), f"process {process.pid} ({process.name()})")
     orphans.pop(os.getsid(0), None)
     _kill_sessions(orphans.keys())

@@ -11,12 +11,12 @@ from engines.telemetry.vocabulary import HostSample
 _READINGS_PER_CENSUS = 8  # Finding a process's children means reading every process of the machine.
 
 
-def process_tree(root_pid: int | None) -> Source[HostSample]:
-    if root_pid is None:
+def process_tree(*root_pids: int | None) -> Source[HostSample]:
+    if None in root_pids:
         return
-    root = psutil.Process(root_pid)
+    roots = [psutil.Process(pid) for pid in root_pids]
     while True:
-        family = [root, *root.children(recursive=True)]
+        family = [process for root in roots for process in (root, *root.children(recursive=True))]
         for _ in range(_READINGS_PER_CENSUS):
             yield _read(family)
 

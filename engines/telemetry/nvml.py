@@ -15,13 +15,13 @@ from loadgen.errors import InputError
 _THROTTLES = {"power_cap": 0x4, "hardware_slowdown": 0x8, "thermal": 0x20 | 0x40, "power_brake": 0x80}
 
 
-def cards(gpus: Sequence[str], root_pid: int | None) -> Source[GpuSample]:
+def cards(gpus: Sequence[str], *root_pids: int | None) -> Source[GpuSample]:
     if not gpus:
         return
     with opened(gpus) as (nvml, handles):
         while True:
             at_ns, read = time.monotonic_ns(), [_read(nvml, handle) for handle in handles]
-            yield GpuSample(at_ns=at_ns, cards=read, other_processes=_strangers(nvml, handles, root_pid))
+            yield GpuSample(at_ns=at_ns, cards=read, other_processes=_strangers(nvml, handles, root_pids))
 
 
 def interconnect(gpus: Sequence[str]) -> str | None:
@@ -67,13 +67,13 @@ def _from_milli(value: int | None) -> float | None:
     return None if value is None else value / 1000
 
 
-def _strangers(nvml: Any, handles: Sequence[Any], root_pid: int | None) -> int | None:
+def _strangers(nvml: Any, handles: Sequence[Any], root_pids: Sequence[int | None]) -> int | None:
     lists = [_ask(nvml, ["ComputeRunningProcesses"], handle) for handle in handles]
-    if root_pid is None or None in lists:
+    if None in root_pids or None in lists:
         return None
     pids = {process.pid for processes in lists for process in processes}
     try:
-        own = {pid for pid in pids if root_pid in (pid, *(parent.pid for parent in psutil.Process(pid).parents()))}
+        own = {pid for pid in pids if {pid, *(p.pid for p in psutil.Process(pid).parents())} & set(root_pids)}
     except psutil.Error:
         return None
     # If the engine itself is not listed, NVML's process ids are not ours: we are in a container, say.

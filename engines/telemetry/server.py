@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from engines.client import Client
 from engines.evidence import samples
@@ -35,6 +35,17 @@ def scrapes(client: Client, route: str, metrics: Metrics, model: str) -> Source[
         yield ServerSample(at_ns=at_ns, **values) if values else None
 
 
+def added_up(replicas: Sequence[Source[ServerSample]]) -> Source[ServerSample]:
+    """A quantity is given only when every replica gave it: a part of the sum would pass for a lighter load."""
+    for each in zip(*replicas, strict=False):
+        if len(answered := [sample for sample in each if sample]) < len(each):
+            yield None
+            continue
+        series = {quantity: [getattr(sample, quantity) for sample in answered] for quantity in get_args(Quantity)}
+        values = {quantity: _total(quantity, own) for quantity, own in series.items() if None not in own}
+        yield ServerSample(at_ns=(answered[0].at_ns + answered[-1].at_ns) // 2, **values)
+
+
 def read_metrics(exposition: str, metrics: Metrics, model: str) -> dict[str, float]:
     """One value for each quantity that is exported, over all of a server's data-parallel engines."""
     found = _of_model(samples(exposition, *(name for names in metrics.values() for name in names)), model)
@@ -42,8 +53,12 @@ def read_metrics(exposition: str, metrics: Metrics, model: str) -> dict[str, flo
     for quantity, names in metrics.items():
         series = next(filter(None, (_series(found, name) for name in names)), None)
         if series and all(map(math.isfinite, series)):
-            values[quantity] = fmean(series) if quantity == "kv_cache" else sum(series)
+            values[quantity] = _total(quantity, series)
     return values
+
+
+def _total(quantity: Quantity, parts: Sequence[float]) -> float:
+    return fmean(parts) if quantity == "kv_cache" else sum(parts)
 
 
 def _series(found: list["Sample"], name: str) -> list[float]:

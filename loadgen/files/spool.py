@@ -23,8 +23,8 @@ class Spool(Generic[Row]):
     """Holds nothing open, so it can be pickled and needs no closing."""
 
     kind: type[Row]
-    rows_file: str
-    spans_file: str
+    rows_file: Path
+    spans_file: Path
     length: int
     digest: str
 
@@ -43,7 +43,7 @@ class Spool(Generic[Row]):
                     length += 1
         except OSError as error:
             raise InputError(f"Could not write to {scratch}: {error.strerror}. Make room, or set first_rows.") from None
-        return cls(kind, rows_file.name, spans_file.name, length, digest.hexdigest())
+        return cls(kind, folder / "rows", folder / "spans", length, digest.hexdigest())
 
     def __len__(self) -> int:
         return self.length
@@ -54,12 +54,12 @@ class Spool(Generic[Row]):
 
     def __iter__(self) -> Iterator[Row]:
         decode = msgspec.msgpack.Decoder(self.kind).decode
-        with Path(self.rows_file).open("rb") as rows, Path(self.spans_file).open("rb") as spans:
+        with self.rows_file.open("rb") as rows, self.spans_file.open("rb") as spans:
             while span := spans.read(_SPAN.size):
                 yield decode(rows.read(_SPAN.unpack(span)[1]))
 
 
-def _read(file: str, start: int, size: int) -> bytes:
+def _read(file: Path, start: int, size: int) -> bytes:
     descriptor = os.open(file, os.O_RDONLY)
     try:
         return os.pread(descriptor, size, start)

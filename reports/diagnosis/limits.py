@@ -48,18 +48,20 @@ def sequence_cap(case: Case) -> Finding | None:
             or (server.waiting_mean or 0) < 0.5
         ):
             continue
-        cap, cache = round(server.running_max), server.kv_cache_max
-        asked = step.client.peak_open if step.client else 0
+        replicas = case.entrant.replicas  # The readings are their sum, and the setting is each one's.
+        cap, cache = round(server.running_max / replicas), server.kv_cache_max
+        asked = step.client.peak_open / replicas if step.client else 0
         if cap < _FULL * (case.setting("max_sequences") or 0) or cap > 0.8 * asked:  # Prefill alone queues a few.
             continue
         # With no figure for the cache, only the setting itself tells a cap from a full cache.
         if case.setting("max_sequences") == cap if cache is None else cache < 0.9 and not server.preemptions:
-            wanted = cap + round(server.waiting_max or cap)
+            wanted = cap + round((server.waiting_max or 0) / replicas or cap)
             room = f" and the KV cache was at most {units.share(cache)} full" if cache is not None else ""
             return case.found(
                 "max_sequences",
                 step,
-                evidence=f"running requests stayed at {cap} while {units.number(server.waiting_mean)} waited{room}",
+                evidence=f"running requests stayed at {cap}{' a replica' * (replicas > 1)} while "
+                f"{units.number(server.waiting_mean)} waited{room}",
                 cause="The cap on sequences is too low.",
                 advice="Let more requests run at once.",
                 change=("max_sequences", min(wanted, int(cap / cache)) if cache else wanted),

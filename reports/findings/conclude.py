@@ -1,6 +1,5 @@
 """From a summary's steps and checks to its capacities, standings, verdicts and answers."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -8,9 +7,8 @@ from msgspec.structs import replace
 from reports import units
 from reports.findings import sentences
 from reports.findings.accuracy import accuracy_doubts, accuracy_held, lost_accuracy
-from reports.findings.capacity import find_capacity, find_peak
 from reports.findings.curves import crossover
-from reports.findings.standing import find_standing
+from reports.findings.launches import Launches
 from reports.findings.values import Answer, Standing, Verdict
 from reports.findings.verdict import Side, decide, primary_metric
 from reports.run import Workload
@@ -20,39 +18,20 @@ from reports.sweeps.rivals import baseline, rivals
 
 def conclude(summary: Summary) -> Summary:
     for workload in summary.workloads:
-        steps = [step for step in summary.steps if step.workload == workload.name and step.status == "complete"]
-        sides, standings = _entrants(summary, workload, steps)
-        by_name, own = {side.entrant.id: side for side in sides}, defaultdict(list)
-        for step in steps:
-            own[step.entrant].append(step)
-        pairs = rivals(summary.entrants)
+        launches = Launches(summary, workload)
+        entrants, pairs = {entrant.id: entrant for entrant in summary.entrants}, rivals(summary.entrants)
+        standings = {name: launches.standing(entrant) for name, entrant in entrants.items()}
         verdicts = [
-            _verdict(summary, workload, own[a] + own[b], (by_name[a], by_name[b]), len(pairs)) for a, b in pairs
+            _verdict(summary, workload, *launches.paired(entrants[a], entrants[b]), len(pairs)) for a, b in pairs
         ]
         for verdict in verdicts:
             verdict.sentence = sentences.of_verdict(verdict, workload, standings, summary.margin)
-        found = [capacity for side in sides for capacity in side.capacities]
+        found = [capacity for entrant in summary.entrants for capacity in launches.capacities(entrant)]
         (summary.capacities if workload.slo else summary.peaks).extend(found)
         summary.standings += standings.values()
         summary.verdicts += verdicts
         summary.answers.append(find_answer(summary, workload, standings, verdicts))
     return summary
-
-
-def _entrants(summary: Summary, workload: Workload, steps: Sequence[Step]) -> tuple[list[Side], dict[str, Standing]]:
-    by_launch = defaultdict(list)
-    for step in steps:
-        by_launch[step.entrant, step.round].append(step)
-    find = find_capacity if workload.slo else find_peak
-    sides, standings = [], {}
-    for entrant in summary.entrants:
-        finished = (launch for launch in summary.launches if launch.entrant == entrant.id and launch.status == "ok")
-        launches = sorted(finished, key=lambda launch: launch.round)
-        rounds = [by_launch[entrant.id, launch.round] for launch in launches]
-        capacities = [find(own, workload, entrant, launch) for own, launch in zip(rounds, launches, strict=True)]
-        sides.append(Side(entrant, capacities))
-        standings[entrant.id] = find_standing(workload, entrant, launches, capacities, rounds)
-    return sides, standings
 
 
 def _verdict(

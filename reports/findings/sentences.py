@@ -99,7 +99,7 @@ def of_cheaper_load(standing: Standing, capacities: Sequence[Capacity]) -> str |
 def of_bill(standing: Standing, workload: Workload) -> str | None:
     if not standing.replicas_needed:
         return None
-    count, thing = (standing.gpus_needed, "GPU") if standing.gpus_needed else (standing.replicas_needed, "machine")
+    count, thing = (standing.gpus_needed, "GPU") if standing.gpus_needed else (standing.replicas_needed, "replica")
     at_most = "at most " if standing.bound == "at_least" or standing.bracket else ""
     bill = f", for {units.number(standing.monthly_bill)} a month" if standing.monthly_bill else ""
     peak = f"{workload.peak_requests_per_s:,g} requests a second"

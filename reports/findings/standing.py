@@ -66,11 +66,10 @@ def find_standing(
             f"({kind} {', '.join(f'{value:g}' for value in sorted(set(cheaper)))}), and the figures are from there"
         )
     if workload.peak_requests_per_s and standing.requests_per_s:
-        replicas = standing.replicas_needed = math.ceil(
-            workload.peak_requests_per_s / standing.requests_per_s.value - 1e-9
-        )
-        standing.gpus_needed = entrant.gpu_count and replicas * entrant.gpu_count
-        standing.monthly_bill = entrant.price_per_hour and replicas * entrant.price_per_hour * HOURS_A_MONTH
+        copies = math.ceil(workload.peak_requests_per_s / standing.requests_per_s.value - 1e-9)  # of the whole entrant
+        standing.replicas_needed = copies * entrant.replicas
+        standing.gpus_needed = entrant.gpu_count and copies * entrant.gpu_count
+        standing.monthly_bill = entrant.price_per_hour and copies * entrant.price_per_hour * HOURS_A_MONTH
     return standing
 
 

@@ -79,6 +79,7 @@ def launches(summary: Summary) -> Table[Launch]:
         words("Entrant", lambda launch: entrant_cell(launch.entrant)),
         Column("Round", lambda launch: str(launch.round)),
         words("Status", lambda launch: Cell(launch.status, tone=None if launch.status == "ok" else "bad")),
+        *([words("Ran in", _place)] if any(launch.place for launch in summary.launches) else []),
         Column("Start-up", lambda launch: units.number(launch.startup_s), "s"),
         words("Version", lambda launch: launch.version or "unknown"),
         words("Image", _image),
@@ -130,7 +131,8 @@ def plan(summary: Summary) -> str:
 
 def _launches(summary: Summary) -> list[Launch]:
     lane = {entrant.id: index for index, entrant in enumerate(featured(summary))}
-    current = (launch for launch in summary.launches if launch.status != "superseded" and launch.entrant in lane)
+    every = (*summary.launches, *summary.controls)
+    current = (launch for launch in every if launch.status != "superseded" and launch.entrant in lane)
     return sorted(current, key=lambda launch: (lane[launch.entrant], launch.round))
 
 
@@ -164,9 +166,17 @@ def _literal(value: Any) -> str:
 
 
 def _hardware(entrant: Entrant) -> str:
+    replicas = f", in {entrant.replicas} replicas" * (entrant.replicas > 1)
     if entrant.gpu_count is None:
-        return "CPU"
-    return f"{entrant.gpu_count} × {entrant.gpu or 'GPU'}{' (assumed)' if entrant.gpu_count_assumed else ''}"
+        return f"CPU{replicas}"
+    return f"{entrant.gpu_count} × {entrant.gpu or 'GPU'}{' (assumed)' * entrant.gpu_count_assumed}{replicas}"
+
+
+def _place(launch: Launch) -> Cell:
+    if not (place := launch.place):
+        return Cell(units.MISSING)
+    gpus = f", GPU {', '.join(place.gpus)}" * bool(place.gpus)
+    return Cell(f"heat {place.heat}{', control' * place.control}", [f"node {place.node}{gpus}", place.hardware])
 
 
 def _image(launch: Launch) -> Cell:

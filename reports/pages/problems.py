@@ -80,7 +80,7 @@ def _advice(lineup: Lineup) -> list[Problem]:
 
 def _failed_launches(summary: Summary) -> Iterator[Problem]:
     alike = defaultdict(list)
-    for launch in summary.launches:
+    for launch in (*summary.launches, *summary.controls):
         if launch.status == "failed" or (launch.error and launch.status != "superseded"):
             alike[launch.entrant, launch.error].append(launch)
     for (entrant, error), launches in alike.items():

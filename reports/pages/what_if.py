@@ -23,7 +23,7 @@ METHOD = (
 
 def workloads(summary: Summary) -> list[Workload]:
     """Those that have a figure to change."""
-    if summary.runs:  # The page pairs rounds, and knows nothing of what may not be ranked across runs.
+    if summary.runs or summary.controls:  # The page pairs launches by their round, and by nothing else.
         return []
     judged = {step.workload for step in summary.steps if step.thresholds and step.requests.ok}
     return [workload for workload in summary.workloads if workload.name in judged]

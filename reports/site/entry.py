@@ -36,7 +36,8 @@ def write_entry(folder: RunFolder, run: Run, into: Path, *, with_text: bool, wit
     else:
         withhold_text(summary)
     if places:
-        summary.launches = [replace(launch, answer_sheets={}) for launch in summary.launches]
+        for launch in (*summary.launches, *summary.controls):
+            launch.answer_sheets = {}
         summary.host = replace(summary.host, gpus=[_without(gpu, "uuid") for gpu in summary.host.gpus])
         summary, points = places.hide(summary), places.hide(points)
 
@@ -70,7 +71,7 @@ def _answers(folder: RunFolder, run: Run) -> pa.Table:
     rows = [
         {"entrant": launch.entrant, "round": launch.round, "task": task, "prompt": asked.prompt, "reply": reply.text}
         for launch in run.launches
-        if launch.status != "superseded"
+        if launch.status != "superseded" and not launch.is_control
         for task, sheet in launch.answer_sheets.items()
         for asked, reply in read(sheet)
     ]

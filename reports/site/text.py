@@ -15,10 +15,10 @@ def withhold_text(summary: Summary) -> None:
     summary.plan = _without_text(summary.plan)
     for workload in summary.workloads:
         workload.traffic = _without_text(workload.traffic)
-    for launch in summary.launches:
+    for launch in (*summary.launches, *summary.controls):
         launch.error = launch.error and LEFT_OUT
         launch.warnings = [_QUOTE.sub(rf"\1 {LEFT_OUT}.", warning) for warning in launch.warnings]
-    for step in summary.steps:
+    for step in (*summary.steps, *summary.control_steps):
         step.error_messages = [LEFT_OUT] if step.error_messages else []
     for gap in summary.accuracy_gaps:
         if gap.agreement:

@@ -37,7 +37,7 @@ def streamed(*pieces, dialect=None):
 
 def play(script, start_ms=0, index=0, cap=100, prompt_tokens=None, head=STREAM_HEAD):
     """The row of a request whose body came as `script`: pairs of milliseconds from its start, and bytes."""
-    job = Job(target=Target(Endpoint("http://server"), OpenAIChat(), "m"), traffic=None, schedule=Schedule())
+    job = Job(targets=(Target(Endpoint("http://server"), OpenAIChat(), "m"),), traffic=None, schedule=Schedule())
     flight = Flight(job, index, [Request(prompt=f"prompt {index}", max_tokens=cap, prompt_tokens=prompt_tokens)])
     flight.start_ns = start_ns = round(start_ms * MS)
     flight.response.feed(head, start_ns, start_ns)

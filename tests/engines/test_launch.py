@@ -298,7 +298,7 @@ def test_without_docker_the_check_says_so_and_the_sweep_is_silent(monkeypatch, t
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
     spec = EngineSpec(id="a", model="org/model", runtime="docker")
     assert "Docker is not running" in check_machine(VLLM, spec)[0]
-    assert docker_runtime.remove_orphans() == []
+    assert docker_runtime.remove_orphans(lambda owner: False) == []
     with pytest.raises(EngineError, match="Docker is not running"), launch(spec):
         pass
 

@@ -45,7 +45,7 @@ def test_a_header_cannot_change_the_request_around_it(headers):
 
 def test_extra_fields_are_merged_into_the_dialects_own():
     target = Target(Endpoint("http://host", extra_body={"options": {"top_k": 1}, "seed": 2}), OllamaGenerate(), "m")
-    body = json.loads(target.encode(Request(prompt="Hi", max_tokens=8)).partition(b"\r\n\r\n")[2])
+    body = json.loads(target.body(Request(prompt="Hi", max_tokens=8)))
     assert (body["options"]["top_k"], body["options"]["num_predict"], body["seed"]) == (1, 8, 2)
 
 

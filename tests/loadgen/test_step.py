@@ -47,7 +47,7 @@ def drive(tmp_path):
             prompt_tokens=Lengths.between(prompt, prompt),
             output_tokens=Lengths.between(cap, cap),
         )
-        job = Job(target=Target(endpoint, OpenAIChat(), "m"), traffic=traffic, schedule=schedule, **options)
+        job = Job(targets=(Target(endpoint, OpenAIChat(), "m"),), traffic=traffic, schedule=schedule, **options)
         result = run_step(job, tmp_path / "step.parquet", tokenizer=Tokenizer(), on_progress=on_progress)
         return result, sorted(read_recording(tmp_path / "step.parquet").to_pylist(), key=lambda row: row["index"])
 

@@ -1,0 +1,40 @@
+"""Races on a Ray cluster. Ray is imported only when one is asked for."""
+
+import contextlib
+import importlib.util
+import os
+import sys
+from collections.abc import Iterator
+
+from deadheat.plan.model import Plan
+from deadheat.race.venue import Venue
+from loadgen.endpoint import Endpoint
+from loadgen.errors import InputError
+from loadgen.redaction import Redactor
+
+
+@contextlib.contextmanager
+def venue_at(address: str | None, plan: Plan) -> Iterator[Venue]:
+    if address is None:
+        yield Venue()
+        return
+    if not importlib.util.find_spec("ray"):
+        raise InputError("--ray needs the `ray` extra. Install it here and on every node: pip install 'deadheat[ray]'")
+    _refuse_secrets_on_command_line(plan)
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address == "local":  # Read as Ray is imported. Despite its name, it keeps a cluster on loopback on Linux too.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    from deadheat.cluster.connection import connected
+    from deadheat.cluster.venue import Cluster
+
+    with connected(address), contextlib.closing(Cluster()) as cluster:
+        yield cluster
+
+
+def _refuse_secrets_on_command_line(plan: Plan) -> None:
+    redact = Redactor()
+    for engine in plan.engines.values():
+        for url in engine.urls:
+            redact.add_endpoint(Endpoint(url, headers=engine.headers, extra_body=engine.extra_body))
+    if any(redact(word) != word for word in sys.argv):
+        raise InputError("Ray keeps this command line, and it holds a secret. Use a plan file, or --api-key-env.")

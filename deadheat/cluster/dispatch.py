@@ -1,0 +1,197 @@
+"""Hands heats to Ray, and writes what they post into the one run folder."""
+
+import contextlib
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import ray
+from huggingface_hub import get_token
+from msgspec.structs import replace
+from ray.exceptions import RayError
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
+from ray.util.queue import Queue
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
+
+from deadheat.cluster.failures import explained
+from deadheat.cluster.heat_task import File, Orders, Said, Saved, run_heat
+from deadheat.cluster.heats import Heat, Needs
+from deadheat.cluster.parcel import Packer
+from deadheat.race.launcher import version_changed
+from deadheat.race.ledger import Ledger
+from deadheat.race.lineup import Lineup
+from deadheat.race.observer import Observer
+from deadheat.race.order import stops_for_unequal_work
+from engines.runtimes.base import uninterrupted
+from loadgen.errors import DeadheatError
+from reports.folder import write_whole
+from reports.run import Launch
+
+_MOST_LOSSES = 3
+_POLL_S = 0.2
+_QUIET_S = 10
+_STOP_WITHIN_S = 60
+
+# Ray's own retry would not tell us which results to drop. A process serves one heat, so that its end sweeps up.
+# The variable keeps Ray from setting OMP_NUM_THREADS, which an engine would inherit.
+_task: Any = ray.remote(max_retries=0, max_calls=1, runtime_env={"env_vars": {"RAY_NUM_THREADS_ENV_VARS": ""}})(
+    run_heat
+)
+
+
+class _Sent(NamedTuple):
+    heat: Heat
+    task: Any
+    reserved: PlacementGroup
+
+
+class Dispatch:
+    def __init__(
+        self,
+        lineup: Lineup,
+        ledger: Ledger,
+        observer: Observer,
+        packer: Packer,
+        resources: Callable[[Needs], dict[str, float]],
+    ) -> None:
+        self._lineup, self._ledger, self._observer, self._resources = lineup, ledger, observer, resources
+        self._parcel = packer.pack(Orders(lineup, replace(ledger.run, launches=[], steps=[]), get_token()))
+        beside_us = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self._post = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": beside_us})
+        self._running: dict[int, _Sent] = {}
+        self._unread: deque[tuple[int, Saved | File | Said]] = deque()
+        self._last_number = max((x.place.heat for x in ledger.run.launches if x.place), default=0)
+        self._losses: Counter[Heat] = Counter()
+        self._warned: set[str] = set()
+        self._heard_at = time.monotonic()
+
+    def run(self, heats: Sequence[Heat]) -> None:
+        if all(heat.round > 1 for heat in heats):
+            self._round_ended(1)
+        try:
+            for heat in heats if self._ledger.run.status == "running" else ():
+                self._submit(heat)
+            while self._running and self._ledger.run.status == "running":
+                for number in self._wait():
+                    self._ended(number)
+        finally:
+            self._cancel()
+
+    def _submit(self, heat: Heat) -> None:
+        """A placement group holds its resources throughout. A task alone lends out its CPUs whenever it posts."""
+        self._last_number = number = self._last_number + 1
+        wanted = self._resources(heat.needs)
+        reserved = placement_group([wanted])
+        task = _task.options(
+            name=f"heat {number}",
+            num_cpus=wanted["CPU"],
+            num_gpus=heat.needs.gpus,
+            scheduling_strategy=PlacementGroupSchedulingStrategy(reserved),
+        ).remote(version("deadheat"), self._parcel, heat, number, self._post)
+        self._running[number] = _Sent(heat, task, reserved)
+
+    def _wait(self) -> list[int]:
+        """The heats that have ended. All that they posted has been taken."""
+        tasks = {sent.task: number for number, sent in self._running.items()}
+        ended, _ = ray.wait(list(tasks), timeout=_POLL_S)
+        uninterrupted(lambda: self._unread.extend(self._post.get_nowait_batch(self._post.size())))
+        while self._unread:  # An interrupt must lose no file that a later message names.
+            number, message = self._unread[0]
+            if number in self._running:  # One that was cut off from us may go on for a while.
+                self._take(message)
+            self._unread.popleft()
+        if time.monotonic() - self._heard_at > _QUIET_S and not any(map(self._launches_of, self._running)):
+            self._observer.status("waiting for a node with room; `ray status` shows what is wanted")
+        return [tasks[task] for task in ended]
+
+    def _take(self, message: Saved | File | Said) -> None:
+        self._heard_at = time.monotonic()
+        if isinstance(message, File):
+            write_whole(self._ledger.folder.new_file(message.name), message.content)
+        elif isinstance(message, Saved):
+            self._record(message)
+        elif message.method == "warning":
+            self._warn(message.argument)
+        else:
+            getattr(self._observer, message.method)(message.argument)
+
+    def _record(self, saved: Saved) -> None:
+        run, launch, entrant = self._ledger.run, saved.launch, saved.entrant
+        if not any(earlier.place for earlier in run.launches):
+            run.host = saved.host
+        assert launch.place
+        if not self._launches_of(launch.place.heat):
+            self._replace_earlier(self._running[launch.place.heat].heat)
+        at = [record.id for record in run.entrants].index(entrant.id)
+        if not (known := run.entrants[at].version):
+            run.entrants[at] = entrant
+        elif launch.version not in (None, known):
+            launch.warnings.append(version_changed(known, launch.version))
+            self._warn(f"{entrant.id}: {launch.warnings[-1]}")
+        run.launches[:] = ({old.id: old for old in run.launches} | {launch.id: launch}).values()
+        run.steps[:] = {step.id: step for step in (*run.steps, *saved.steps)}.values()
+        self._ledger.save()
+
+    def _replace_earlier(self, heat: Heat) -> None:
+        """Launches from before a resume, whose rivals did not finish beside them."""
+        again = set(heat.entrants) - {heat.control}
+        for launch in self._ledger.run.launches:
+            if launch.round == heat.round and launch.entrant in again and not launch.is_control:
+                self._ledger.supersede(launch)
+
+    def _ended(self, number: int) -> None:
+        heat, task, reserved = self._running.pop(number)
+        remove_placement_group(reserved)
+        try:
+            ray.get(task)
+        except RayError as error:
+            if fault := explained(error):
+                raise fault from None
+            return self._run_again(number, heat)
+        rounds_left = {sent.heat.round for sent in self._running.values()}
+        if rounds_left and heat.round not in rounds_left:
+            self._round_ended(heat.round)
+        return None
+
+    def _round_ended(self, round: int) -> None:
+        summary = self._ledger.publish()
+        if round == 1 and stops_for_unequal_work(self._lineup, summary, self._observer):
+            self._ledger.run.status = "stopped"
+
+    def _run_again(self, number: int, heat: Heat) -> None:
+        """Whole, since what is left of it would not be on the same GPU as what was done."""
+        for launch in self._launches_of(number):
+            self._ledger.supersede(launch)
+            launch.error = "Its heat was lost with its node or its process, and run again."
+        self._ledger.save()
+        self._losses[heat] += 1
+        if self._losses[heat] == _MOST_LOSSES:
+            raise DeadheatError(
+                f"Round {heat.round} was lost {_MOST_LOSSES} times. See whether the nodes run out of memory, "
+                "then --resume."
+            )
+        self._observer.warning(f"Heat {number}, of round {heat.round}, was lost with its node. It is run again, whole.")
+        self._submit(heat)
+
+    def _cancel(self) -> None:
+        """Each is interrupted as by Ctrl-C, so it stops its engine and posts what it had measured."""
+        deadline, left = time.monotonic() + _STOP_WITHIN_S, list(self._running.values())
+        with contextlib.suppress(RayError):
+            for sent in left:
+                ray.cancel(sent.task)
+            while self._running and time.monotonic() < deadline:
+                for number in self._wait():
+                    del self._running[number]
+            for sent in left:
+                remove_placement_group(sent.reserved)  # This kills what would not stop.
+            self._post.shutdown(force=True)
+
+    def _launches_of(self, number: int) -> list[Launch]:
+        return [launch for launch in self._ledger.run.launches if launch.place and launch.place.heat == number]
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self._observer.warning(warning)

@@ -1,0 +1,153 @@
+"""A heat, as it runs on its node. It keeps a run folder of its own there, and posts each change to the driver."""
+
+import contextlib
+import os
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from msgspec.structs import replace
+from ray.util.queue import Queue
+
+from deadheat.cluster.connection import check_version
+from deadheat.cluster.heats import Heat
+from deadheat.cluster.load_actor import node_name
+from deadheat.cluster.parcel import Parcel
+from deadheat.cluster.sweeper import swept_folder
+from deadheat.race.entrants import among
+from deadheat.race.host import describe_host
+from deadheat.race.launcher import Launcher
+from deadheat.race.ledger import Ledger
+from deadheat.race.lineup import Lineup
+from deadheat.race.observer import Observer
+from engines.cards import is_kind
+from engines.spec import EngineError
+from loadgen.errors import DeadheatError, InputError
+from reports.folder import RunFolder
+from reports.run import Entrant, Host, Launch, Place, Run, StepRecord
+from reports.summary import Step
+
+_STATUS_EVERY_S = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Orders:
+    lineup: Lineup
+    run: Run
+    """With no launches."""
+    hub_token: str | None
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A launch as it now stands."""
+
+    host: Host
+    entrant: Entrant
+    launch: Launch
+    steps: list[StepRecord]
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Said:
+    """A call for the driver's observer."""
+
+    method: str
+    argument: Any
+
+
+def run_heat(version: str, parcel: Parcel, heat: Heat, number: int, post: Queue) -> None:
+    """Posts pairs of `number` and a Saved, a File or a Said."""
+    check_version(version)
+    scratch = swept_folder()
+    orders: Orders = parcel.open(scratch)
+    try:
+        _run(orders, heat, number, RunFolder(scratch / "run"), post)
+    except DeadheatError:
+        raise
+    except Exception:  # Ray would log it as it is.
+        raise DeadheatError(orders.lineup.redact(f"Heat {number} failed:\n{traceback.format_exc()}")) from None
+
+
+def _run(orders: Orders, heat: Heat, number: int, folder: RunFolder, post: Queue) -> None:
+    if orders.hub_token:
+        os.environ.setdefault("HF_TOKEN", orders.hub_token)
+    gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
+    lineup, venue = orders.lineup, orders.lineup.venue
+    by_name = {entrant.spec.id: entrant for entrant in lineup.entrants}
+    present = venue.gpus if gpus else []
+    lineup.entrants = [by_name[name].placed_on(gpus, present, lineup.plan.hardware) for name in heat.entrants]
+    wrong_cards = [
+        f"{name} asks for a {wanted}, and Ray gave it a {found.name}. Give each kind its own accelerator_type."
+        for name in heat.entrants
+        for found in among(present, gpus)
+        if (wanted := by_name[name].record.gpu) and not is_kind(found.name, wanted)
+    ]
+    if problems := [*wrong_cards, *venue.problems(lineup)]:
+        raise InputError("\n".join(f"On node {node_name()}: {problem}" for problem in problems))
+
+    placed = {entrant.spec.id: entrant.record for entrant in lineup.entrants}
+    host = describe_host(lineup.gpus)
+    run = replace(orders.run, host=host, entrants=[placed.get(record.id, record) for record in orders.run.entrants])
+    ledger = _PostingLedger(folder, run, heat, number, gpus, post)
+    launcher = Launcher(lineup, ledger, _PostingObserver(number, post))
+    for entrant in lineup.entrants:
+        launcher.launch(entrant, heat.round)
+    with contextlib.suppress(EngineError):  # Or the next heat would take what is still held for its baseline.
+        launcher.wait_for_gpus()
+
+
+class _PostingLedger(Ledger):
+    def __init__(self, folder: RunFolder, run: Run, heat: Heat, number: int, gpus: list[str], post: Queue) -> None:
+        super().__init__(folder, run, id_prefix=f"h{number}.")
+        self._heat, self._number, self._gpus, self._post = heat, number, gpus, post
+        self._posted: dict[str, int] = {}
+
+    def save(self) -> None:
+        """Files go first, so that the driver's run.json never names one that it lacks."""
+        for path in self.folder.path.glob("*/*"):
+            name, size = path.relative_to(self.folder.path).as_posix(), path.stat().st_size
+            if self._posted.get(name) != size:
+                self._post.put((self._number, File(name, path.read_bytes())))
+                self._posted[name] = size
+        run, launch = self.run, self.run.launches[-1]
+        entrant = next(record for record in run.entrants if record.id == launch.entrant)
+        launch.place = Place(
+            heat=self._number,
+            node=node_name(),
+            gpus=self._gpus[: entrant.gpu_count or 0],
+            hardware=entrant.gpu or f"{run.host.cpu}, {run.host.cores} cores",
+            control=launch.entrant == self._heat.control,
+        )
+        steps = [step for step in run.steps if step.launch == launch.id]
+        self._post.put((self._number, Saved(run.host, entrant, launch, steps)))
+
+
+class _PostingObserver(Observer):
+    def __init__(self, number: int, post: Queue) -> None:
+        self._number, self._post, self._status_at = number, post, 0.0
+
+    def status(self, text: str) -> None:
+        if time.monotonic() - self._status_at > _STATUS_EVERY_S:
+            self._status_at = time.monotonic()
+            self._say("status", text)
+
+    def note(self, text: str) -> None:
+        self._say("note", text)
+
+    def warning(self, text: str) -> None:
+        self._say("warning", text)
+
+    def step_ended(self, step: Step) -> None:
+        self._say("step_ended", step)
+
+    def _say(self, method: str, argument: Any) -> None:
+        self._post.put((self._number, Said(method, argument)))

@@ -1,0 +1,68 @@
+"""Divides a race's launches into heats. A heat has one set of GPUs to itself, from its first launch to its last."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from deadheat.race.entrants import PreparedEntrant
+from deadheat.race.lineup import Lineup
+from deadheat.race.order import running_order
+from reports.run import Launch
+from reports.sweeps.rivals import baseline
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Entrants with the same needs can take turns on one piece of a node."""
+
+    kind: str | None
+    """Ray's name for the GPU."""
+    gpus: int
+    whole_node: bool
+
+
+@dataclass(frozen=True)
+class Heat:
+    round: int
+    entrants: tuple[str, ...]
+    needs: Needs
+    control: str | None = None
+    """A baseline that has its own launch of this round in another heat."""
+
+
+def heats_due(
+    lineup: Lineup, needs: Mapping[str, Needs], room: Mapping[Needs, int], launches: Sequence[Launch]
+) -> Iterator[Heat]:
+    """`room` is how many heats of each need the cluster can hold at once, and `launches` those of the run so far."""
+    base = baseline([entrant.record for entrant in lineup.entrants])
+    for round in range(1, lineup.plan.rounds + 1):
+        done = {(x.entrant, x.place.heat): x for x in launches if x.place and (x.round, x.status) == (round, "ok")}
+        for need, names in _by_needs(running_order(lineup, round), needs).items():
+            if not base:
+                if not any(all((name, heat) in done for name in names) for _, heat in done):
+                    yield Heat(round, tuple(names), need)
+            else:
+                yield from _of_sweep(round, names, need, base.id, done, math.ceil(room[need] / lineup.plan.rounds))
+
+
+def _by_needs(order: Sequence[PreparedEntrant], needs: Mapping[str, Needs]) -> dict[Needs, list[str]]:
+    groups = defaultdict(list)
+    for entrant in order:
+        if entrant.spec.id in needs:
+            groups[needs[entrant.spec.id]].append(entrant.spec.id)
+    return groups
+
+
+def _of_sweep(
+    round: int, names: list[str], need: Needs, base: str, done: Mapping[tuple[str, int], Launch], most: int
+) -> Iterator[Heat]:
+    """Cells are compared with the baseline, so each heat has it too. Their order is random, and so is their deal."""
+    settled = {name for name, heat in done if base not in names or (base, heat) in done}
+    cells = [name for name in names if name != base and name not in settled]
+    has_own = any(launch.entrant == base and not launch.is_control for launch in done.values())
+    count = min(most, len(cells)) or int(base in names and not has_own)
+    for number in range(count):
+        chosen = {base, *cells[number::count]}
+        control = base if base in names and (number or has_own) else None
+        yield Heat(round, tuple(name for name in names if name in chosen), need, control)

@@ -1,0 +1,58 @@
+"""A load worker on a node. The actor only passes messages, so that none of Ray's threads can delay a read."""
+
+import contextlib
+import time
+
+import ray
+
+from deadheat.cluster.connection import check_version
+from deadheat.cluster.parcel import Parcel
+from deadheat.cluster.sweeper import swept_folder
+from loadgen.crew import hire_processes
+from loadgen.job import Job, Progress
+from loadgen.limits import MIB, claim_open_files
+
+
+class LoadActor:
+    """Its times are on its own node's clock. It serves one step after another."""
+
+    def __init__(self) -> None:
+        self._folder = swept_folder()
+        self._step = contextlib.ExitStack()
+
+    def node(self, version: str) -> str:
+        check_version(version)
+        return node_name()
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns()
+
+    def unpack(self, parcel: Parcel) -> None:
+        self._job: Job = parcel.open(self._folder)
+
+    def prepare(self) -> None:
+        claim_open_files(self._job.share(self._job.schedule.concurrency or 0))
+        self._crew = self._step.enter_context(hire_processes([self._job], self._folder))
+
+    def start(self, origin_ns: int) -> None:
+        self._crew.start(origin_ns)
+
+    def listen(self) -> Progress:
+        self._crew.listen()
+        return self._crew.progress[0]
+
+    def stop(self) -> Progress:
+        self._crew.stop()
+        self._crew.spools[0].seek(0)
+        return self._crew.progress[0]
+
+    def next_of_spool(self) -> bytes:
+        return self._crew.spools[0].read(8 * MIB)
+
+    def dismiss(self) -> None:
+        self._step.close()
+
+
+def node_name() -> str:
+    """Not the host's name, as reports are forwarded. `ray list nodes` has the whole id."""
+    return str(ray.get_runtime_context().get_node_id())[:8]

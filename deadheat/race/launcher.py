@@ -1,0 +1,177 @@
+"""One launch: start, check, drive, stop."""
+
+import contextlib
+from collections.abc import Iterator
+
+from deadheat.race.accuracy import examine
+from deadheat.race.climb import has_topped_out
+from deadheat.race.entrants import PreparedEntrant
+from deadheat.race.ledger import Ledger
+from deadheat.race.lineup import Lineup
+from deadheat.race.observer import Observer
+from deadheat.race.prefix_probe import probe_prefix_cache
+from deadheat.race.stepper import Stepper
+from engines import gpu
+from engines.fleet import Fleet
+from engines.lifecycle import launched, remove_orphans
+from engines.spec import EngineError
+from engines.telemetry.nvml import interconnect
+from engines.translation import flag_templates
+from reports.checks import describe_unequal
+from reports.findings.bracket import bracket, level
+from reports.observations import Requests
+from reports.pairing import compare_requests
+from reports.run import Launch
+from reports.summary import Step
+from reports.sweeps.rivals import count_alike, work_pairs
+
+
+class Launcher:
+    """Making one clears the machine of what a killed run left, and notes how much GPU memory is then in use."""
+
+    def __init__(self, lineup: Lineup, ledger: Ledger, observer: Observer) -> None:
+        self._lineup, self._ledger, self._observer = lineup, ledger, observer
+        self._probes: dict[tuple[str, int], dict[str, Requests]] = {}
+        records = {entrant.id: entrant for entrant in ledger.run.entrants}
+        alike = (pair for pair in work_pairs(ledger.run.entrants) if count_alike(*map(records.__getitem__, pair)))
+        self._probe_pairs = set(map(frozenset, alike))
+        if not (lineup.venue.is_cluster or all(entrant.spec.endpoint for entrant in lineup.entrants)):
+            for orphan in remove_orphans():
+                observer.warning(f"Removed {orphan}, which an earlier run left behind.")
+        self._gpu_baseline = gpu.memory_used([found.uuid for found in lineup.gpus])
+        self._machine_problems = lineup.machine_problems()
+
+    def launch(self, entrant: PreparedEntrant, round: int) -> Launch:
+        ledger, spec = self._ledger, entrant.spec
+        resumed = ledger.launch_of(spec.id, round)
+        launch = resumed or ledger.new_launch(spec.id, round)
+        launch.status, launch.error = "running", None
+        title = self._title(launch)
+        try:
+            if problems := self._machine_problems[spec.id]:
+                raise EngineError("\n".join(problems))
+            if spec.gpus:
+                self._observer.status(f"{title}: waiting for GPU memory to be free")
+                self.wait_for_gpus()
+            with self._started(entrant, launch) as fleet:
+                self._describe(launch, entrant, fleet)
+                self._drive(launch, entrant, fleet, resumed=bool(resumed))
+                examine(self._lineup, ledger, launch, fleet, lambda text: self._observer.status(f"{title}, {text}"))
+                launch.status = "ok"
+                ledger.save()
+        except EngineError as error:
+            launch.status, launch.error = "failed", str(error)
+            self._observer.warning(f"{spec.id} failed: {error}")
+        finally:
+            launch.log = log if ledger.folder.file(log := f"logs/{launch.id}.log").exists() else None
+            ledger.save()
+        return launch
+
+    def wait_for_gpus(self) -> None:
+        gpu.wait_for_baseline(self._gpu_baseline)
+
+    @contextlib.contextmanager
+    def _started(self, entrant: PreparedEntrant, launch: Launch) -> Iterator[Fleet]:
+        """Replicas start one after another, so that the first one's start-up time is not the others' doing."""
+        lineup, several = self._lineup, len(entrant.replicas) > 1
+        with contextlib.ExitStack() as stack:
+            engines = []
+            for number, spec in enumerate(entrant.replicas, 1):
+                title = self._title(launch) + f", replica {number}" * several
+                life = launched(
+                    entrant.adapter,
+                    spec,
+                    apis=[*(w.record.api for w in lineup.workloads), *(task.api for task in lineup.tasks)],
+                    log_path=self._ledger.folder.file(f"logs/{launch.id}{f'-{number}' * (number > 1)}.log"),
+                    redact=lineup.redact,
+                    on_status=lambda text, title=title: self._observer.status(f"{title}: {text}"),  # type: ignore[misc]
+                    probe=not lineup.bare,
+                )
+                engines.append(stack.enter_context(life))
+            yield Fleet(engines)
+
+    def _title(self, launch: Launch) -> str:
+        return f"round {launch.round}/{self._lineup.plan.rounds}, {launch.entrant}"
+
+    def _describe(self, launch: Launch, entrant: PreparedEntrant, fleet: Fleet) -> None:
+        engine = fleet.first
+        launch.version, launch.startup_s = engine.version, engine.startup_s
+        launch.command = "\n".join(replica.command for replica in fleet.replicas)
+        launch.image, launch.image_digest = engine.image, engine.image_digest
+        launch.settings, launch.facts = engine.settings, engine.facts
+        launch.flags = flag_templates(entrant.adapter, entrant.spec)
+        launch.interconnect, launch.cold_start = interconnect(entrant.spec.gpus), engine.cold_start
+        for warning in fleet.warnings:
+            self._warn(launch, warning)
+        record = next(record for record in self._ledger.run.entrants if record.id == launch.entrant)
+        if record.version not in (None, engine.version):
+            self._warn(launch, version_changed(record.version, engine.version))
+        record.version, record.model = engine.version, record.model or engine.model
+        self._ledger.save()
+
+    def _drive(self, launch: Launch, entrant: PreparedEntrant, fleet: Fleet, resumed: bool) -> None:
+        lineup = self._lineup
+        if launch.round == 1 and not lineup.bare:
+            for api in dict.fromkeys(workload.record.api for workload in lineup.workloads):
+                if disagreement := fleet.first.second_opinion(api):
+                    self._warn(launch, disagreement)
+        sharing = any(workload.record.shares_prefixes for workload in lineup.workloads)
+        probes = not lineup.bare and (sharing or entrant.spec.settings.prefix_caching is not None)
+        for workload in lineup.workloads:
+            stepper = Stepper(
+                lineup=lineup,
+                ledger=self._ledger,
+                observer=self._observer,
+                entrant=entrant,
+                fleet=fleet,
+                launch=launch,
+                workload=workload,
+                saw_next_step=resumed,
+            )
+            if not lineup.bare:
+                self._compare_probe(launch, workload.name, stepper.warm_up())
+            self._climb(stepper)
+            resumed = stepper.saw_next_step
+            if probes or entrant.spec.endpoint or workload is not lineup.workloads[-1]:
+                stepper.settle()
+        if probes:  # Last, so that its prompts are in no cache during a step.
+            self._observer.status(f"{self._title(launch)}: probing its prefix cache")
+            launch.prefix_probe = probe_prefix_cache(lineup, fleet.first)
+
+    def _climb(self, stepper: Stepper) -> None:
+        workload, steps = stepper.workload, []
+        for load in workload.loads:
+            steps.append(stepper.measure(load, "listed"))
+            if workload.plan.shape == "auto" and has_topped_out(steps):
+                break
+        if workload.record.searched:
+            search = workload.search(self._first_bracket(steps[0]))
+            while wanted := search.next_level(steps):
+                steps.append(stepper.measure({workload.load_kind: wanted}, "search"))
+
+    def _first_bracket(self, later: Step) -> tuple[float | None, float | None]:
+        first = self._ledger.launch_of(later.entrant, 1) if later.round > 1 else None
+        records = self._ledger.steps_of(first) if first else []
+        low, high = bracket(self._ledger.analysis.step(r) for r in records if r.workload == later.workload)
+        return level(low) if low else None, level(high) if high else None
+
+    def _compare_probe(self, launch: Launch, workload: str, requests: Requests) -> None:
+        earlier = self._probes.setdefault((workload, launch.round), {})
+        for other, theirs in earlier.items():
+            paired = {other, launch.entrant} in self._probe_pairs
+            for found in compare_requests([(theirs, requests)] if paired else []):
+                if found.unequal:
+                    self._warn(launch, f"{workload}, warm-up: {describe_unequal(other, launch.entrant, found)}")
+        earlier[launch.entrant] = requests
+
+    def _warn(self, launch: Launch, warning: str) -> None:
+        warning = self._lineup.redact(warning)
+        launches = [other for other in self._ledger.run.launches if other.entrant == launch.entrant]
+        if not any(warning in other.warnings for other in launches):
+            self._observer.warning(f"{launch.entrant}: {warning}")
+        if warning not in launch.warnings:
+            launch.warnings.append(warning)
+
+
+def version_changed(old: str | None, new: str | None) -> str:
+    return f"Its version changed during the race, from {old} to {new}."
