@@ -26,13 +26,20 @@ def guess_step(workload: PreparedWorkload, load: Load) -> tuple[float, float]:
 
 
 def guess_launch_s(lineup: Lineup, entrant: PreparedEntrant) -> float:
-    total_s = 0.0 if entrant.spec.endpoint else _STARTUP_S
+    total_s = _guess_startup_s(entrant, lineup.bare)
     for workload in lineup.workloads:
         steps_s = [guess_step(workload, load)[0] for load in workload.loads]
         total_s += sum(steps_s) + workload.record.searched * _SEARCH_STEPS * steps_s[-1]
     for task in lineup.tasks:  # Most answers end well before their cap.
         total_s += task.requests / task.plan.concurrency * task.output_tokens / 2 * GUESSED_TOKEN_S
     return total_s
+
+
+def _guess_startup_s(entrant: PreparedEntrant, bare: bool) -> float:
+    spec = entrant.spec
+    if not spec.endpoint:
+        return _STARTUP_S * len(entrant.replicas)  # They start one after another.
+    return spec.cold_after_s + _STARTUP_S if spec.cold_after_s and not bare else 0
 
 
 class Countdown:

@@ -148,3 +148,8 @@ def test_a_kind_of_gpu_is_found_on_this_machine(on_gpus):
 def test_a_plan_that_cannot_be_shared_out_is_refused(on_gpus, table, said):
     outcome = race(on_gpus(a=table))
     assert (outcome.code, said in outcome.err) == (2, True), outcome.err
+
+
+def test_the_time_that_a_race_will_take_counts_each_replicas_start(on_gpus):
+    assert "about 2 min" in race(on_gpus(a=""), "--dry-run").out
+    assert "about 3 min" in race(on_gpus(a="replicas = 2"), "--dry-run").out

@@ -70,6 +70,11 @@ def test_a_cold_start_is_the_first_thing_that_an_endpoint_hears_and_includes_its
     assert start["first_token_s"] > 0.39
 
 
+@pytest.mark.parametrize(("flags", "took"), [("", "about 2.0 h"), ("--bare", "under a minute")])
+def test_the_time_that_a_race_will_take_counts_the_wait_for_a_cold_start(serve, flags, took):
+    assert took in race(plan(serve(), 'model = "mock"\ncold_after_s = 7200'), f"--dry-run {flags}").out
+
+
 def test_a_cold_start_needs_the_models_name(serve):
     server = serve()
     outcome = race(plan(server, "cold_after_s = 1"))
