@@ -1,6 +1,7 @@
 """The plan of one engine that a conformance run is about."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,10 @@ def _around_adapter(reference: str, engine: dict[str, str], max_context: int | N
     adapter = find_adapter(reference)
     settings = {} if "url" in engine else {k: v for k, v in _SETTINGS.items() if k in adapter.expressible}
     workload = {"prompt_tokens": 32, "output_tokens": 32, "concurrency": 2}
+    urls = {"url": re.split(r",\s*(?=https?://)", engine["url"])} if "url" in engine else {}
     tables: dict[str, Any] = {
         "settings": settings | ({"max_context": max_context} if max_context else {}),
-        "engines": {adapter.name: engine | {"adapter": reference}},
+        "engines": {adapter.name: {**engine, **urls, "adapter": reference}},
         "workloads": {api: workload | {"api": api} for api in ("chat", "completions")},
     }
     plan = Plan.from_dict(tables, "These flags")

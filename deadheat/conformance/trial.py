@@ -56,6 +56,8 @@ def conform(
         raise InputError(f"{name} would not race: {lineup.skipped[name]}")
     entrant = next((found for found in lineup.entrants if found.spec.id == name), lineup.entrants[0])
     adapter, spec = entrant.adapter, entrant.spec
+    if entrant.others:
+        observer.note(f"{spec.id} has {len(entrant.replicas)} replicas. Only the first is checked.")
     if problems := check_machine(adapter, spec):
         raise EngineError(lineup.redact("\n".join(problems)))
     apis = list(dict.fromkeys(apis or [workload.record.api for workload in lineup.workloads]))

@@ -114,6 +114,14 @@ def test_a_prompt_that_is_cut_without_an_error_is_said_to_be(conform):
     assert f"cuts 192 words to {CONTEXT} tokens" in str(conform(Engine("cuts")))
 
 
+def test_of_several_replicas_the_first_is_checked_and_that_is_said(serve, monkeypatch):
+    monkeypatch.setattr(hang_up, "_AIM_S", 0)
+    first, second = (serve(engine.post, engine.get) for engine in (Engine(), Engine()))
+    outcome = command.deadheat(f"conform openai --url {first.url},{second.url} --api chat")
+    assert (outcome.code, "Only the first is checked" in outcome.err) == (0, True), outcome.out + outcome.err
+    assert (bool(first.posts), second.connections) == (True, 0)
+
+
 def test_the_command_starts_an_engine_of_a_plan_and_fails_on_a_false_adapter(engine_environment):
     Path("benchmarks.toml").write_text(
         f"""
