@@ -25,17 +25,18 @@ def tune(
     from deadheat.cli.display import Display
     from deadheat.plan.file import load_plan
     from deadheat.tuning.tuner import Tuner, describe, outcome
-    from deadheat.tuning.winners import write_winners
+    from deadheat.tuning.winners import check_writable, write_winners
     from reports.pages.text import printable
 
-    source, target = load_plan(plan), output or plan.with_suffix(".tuned.toml")
-    if target.exists() and (not resume or target.samefile(plan)):
-        raise InputError(f"{target} is already there. Remove it, or name another file with -o.")
+    source, output = load_plan(plan), output or plan.with_suffix(".tuned.toml")
+    if output.exists() and (not resume or output.samefile(plan)):
+        raise InputError(f"{output} is already there. Remove it, or name another file with -o.")
     if resume and not (out and (out / "tuning").is_dir()):
         raise InputError("To resume a search, name its folder with --out.")
     out = choose_folder(out, resume)
     if not resume and any((out / name).exists() for name in ("tuning", "run.json")):
         raise InputError(f"{out} already holds a run. Add --resume, or choose another --out.")
+    check_writable(output)
     try:
         with Display() as display:
             tuned = Tuner(source, out / "tuning", launches=launches, resume=resume, observer=display).run()
@@ -49,8 +50,8 @@ def tune(
         for trial in found.trials:
             mark = "*" if trial is found.winner and not trial.fault else " "
             print(printable(f"  {mark} {describe(trial.changes)}: {outcome(trial)}"))
-    write_winners(source, tuned, plan, target)
-    print(f"Each figure is of one launch, and proves nothing. The plan with those marked *: {target}")
+    write_winners(source, tuned, plan, output)
+    print(f"Each figure is of one launch, and proves nothing. The plan with those marked *: {output}")
     if no_race:
         raise typer.Exit(int(any(found.winner.fault for found in tuned)))
-    race(load_plan(target), out, resume=(out / "run.json").exists(), bare=False)
+    race(load_plan(output), out, resume=(out / "run.json").exists(), bare=False)
