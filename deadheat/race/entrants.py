@@ -64,6 +64,12 @@ def adapter_for(name: str, engine: EnginePlan, plan: Plan) -> Adapter:
     return find_adapter("openai" if any_server else engine.adapter or name, plan.adapters)
 
 
+def model_and_revision(engine: EnginePlan, plan: Plan) -> tuple[str | None, str | None]:
+    model = engine.model or plan.model
+    inherited = plan.revision if model == plan.model else None
+    return model, engine.settings.revision or engine.revision or inherited or plan.settings.revision
+
+
 def prepare_entrant(setup: Setup, plan: Plan, demand: Demand, venue: Venue) -> PreparedEntrant:
     name, engine = setup.table, setup.engine
     adapter = adapter_for(name, engine, plan)
@@ -148,14 +154,12 @@ def _gpus(name: str, engine: EnginePlan, plan: Plan, venue: Venue) -> tuple[str,
 
 
 def _settings(engine: EnginePlan, plan: Plan, adapter: Adapter) -> Settings:
-    model = engine.model or plan.model
-    revision = engine.revision or (plan.revision if model == plan.model else None)
+    model, revision = model_and_revision(engine, plan)
     values = plan.settings.model_dump(exclude_none=True) | engine.settings.model_dump(exclude_none=True)
-    if revision and not engine.settings.revision:
-        values["revision"] = revision
+    values["revision"] = revision
     # Left to themselves, engines choose different types for one checkpoint.
     if model and not engine.url and "dtype" in adapter.expressible and not {"dtype", "quantization"} & {*values}:
-        dtype = checkpoint_dtype(model, values.get("revision"))
+        dtype = checkpoint_dtype(model, revision)
         values["dtype"] = "float16" if dtype == "float32" and not _all_run(dtype, plan) else dtype
     return Settings(**values)
 

@@ -13,7 +13,7 @@ from deadheat.plan.model import Plan
 from deadheat.plan.sweep import Setup, expand
 from deadheat.plan.workload import WorkloadPlan
 from deadheat.race.content import ContentMaker
-from deadheat.race.entrants import adapter_for, among, prepare_entrant
+from deadheat.race.entrants import adapter_for, among, model_and_revision, prepare_entrant
 from deadheat.race.skipping import sift
 from deadheat.race.venue import Venue
 from deadheat.race.workloads import PreparedWorkload
@@ -113,8 +113,8 @@ def _tokenizer(plan: Plan, setups: list[Setup]) -> Tokenizer:
     """The one named, or the model's own if we launch it. An endpoint's model name need mean nothing."""
     if plan.tokenizer:
         return Tokenizer.named(plan.tokenizer, plan.revision if plan.tokenizer == plan.model else None)
-    for name, engine in ((setup.table, setup.engine) for setup in setups):
-        model = engine.model or plan.model
-        if model and not engine.url and adapter_for(name, engine, plan).serves_checkpoints():
-            return Tokenizer.named(model, engine.revision or (plan.revision if model == plan.model else None))
+    for setup in setups:
+        model, revision = model_and_revision(setup.engine, plan)
+        if model and not setup.engine.url and adapter_for(setup.table, setup.engine, plan).serves_checkpoints():
+            return Tokenizer.named(model, revision)
     return Tokenizer()

@@ -15,6 +15,7 @@ from deadheat.tuning.proposer import Proposer
 from deadheat.tuning.space import search_space
 from deadheat.tuning.trial import judge
 from deadheat.tuning.winners import write_winners
+from loadgen.tokenizer import Tokenizer
 from reports.accuracy.values import AccuracyScore
 from reports.analysis import Analysis
 from reports.findings.conclude import conclude
@@ -149,6 +150,12 @@ def test_tune_survives_running_out_of_memory_and_races_the_winner_afresh(plan, m
     assert saved == {path: path.stat().st_mtime_ns for path in Path("out").rglob("*.log")}, "nothing ran again"
 
 
+def test_a_plan_that_could_not_be_written_is_refused_before_the_search(plan):
+    plan("")
+    outcome = deadheat("tune --launches 1 --out out -o model/config.json/best.toml")
+    assert (outcome.code, "with -o" in outcome.err, Path("out").exists()) == (2, True, False), outcome.err
+
+
 def test_every_engine_has_the_same_budget(plan):
     plan('[engines.b]\nadapter = "vllm"\nenvironment = "env"')
     assert deadheat("tune --launches 2 --out out --no-race").out.count("2 of 2 launches") == 2
@@ -182,6 +189,15 @@ def test_a_trial_that_loses_accuracy_cannot_win(score, counts):
     made = conclude(summaries.summary([summaries.step()]))
     made.accuracy = [AccuracyScore(entrant="vllm", task="t", score=score, questions=100, requests=100)]
     assert bool(judge({}, made, {"t": 0.85}).tokens_per_hour) == counts
+
+
+@pytest.mark.parametrize("table", ['revision = "v2"', 'settings.revision = "v2"', 'sweep.revision = ["v2", "v3"]'])
+def test_the_tokenizer_is_of_the_revision_that_is_launched(plan, monkeypatch, table):
+    asked = []
+    monkeypatch.setattr(Tokenizer, "named", lambda name, revision: asked.append(revision) or Tokenizer())
+    plan(table)
+    first, *_ = Lineup(load_plan("benchmarks.toml"), bare=False).entrants
+    assert (asked, first.spec.settings.revision) == (["v2"], "v2")
 
 
 def test_a_missing_extra_is_named(plan, monkeypatch):
