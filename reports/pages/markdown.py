@@ -49,6 +49,8 @@ def _blocks(summary: Summary) -> Iterator[str]:
         if diagnosis := why.diagnosis(summary, lineup.workload.name):
             yield "### Why, and what to change"
             yield from (block for finding in diagnosis for block in _problem(finding))
+        if spikes := titled("### After the spike", why.spikes(lineup)):
+            yield from [*spikes, why.SPIKE]
         for title, table in why.readings(lineup):
             yield from titled(f"### {title}", table)
         yield from titled("### Landmarks", answer.landmarks(summary, lineup.workload.name))

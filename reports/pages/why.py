@@ -11,10 +11,7 @@ from reports.pages.problems import Problem
 from reports.pages.table import Cell, Column, Table, entrant_cell, words
 from reports.summary import Step, Summary
 
-SPIKE = (
-    "Recovery is the time from the spike's end until the targets held for good. The chart of the slowest first token "
-    "shows its course."
-)
+SPIKE = "Recovery is the time from the spike's end until the targets held for good."
 
 
 def _reading(title: str, unit: str, path: str, write: Callable[[float | None], str] = units.number) -> Metric:
@@ -55,11 +52,6 @@ _GROUPS = {
         _reading("CPU", "cores", "host.cpu_cores"),
         _reading("CPU", "ms per request", "host.cpu_ms_per_request"),
         _reading("Memory", "MiB", "host.memory_mib"),
-    ],
-    "The spike": [
-        _reading("Worst TTFT", "ms", "spike.worst_ttft_ms"),
-        _reading("Refused", "", "spike.refused", _count),
-        _reading("Recovery", "s", "spike.recovery_s"),
     ],
 }
 

@@ -1,7 +1,7 @@
 """The HTML report as a whole, and what its charts are given."""
 
 from reports.findings.conclude import conclude
-from reports.pages import charts, close_up, html, why
+from reports.pages import charts, close_up, html, markdown, why
 from reports.pages.lineup import line_up
 from reports.readings import SpikeReadings
 from reports.summary import Check
@@ -57,8 +57,11 @@ def test_the_trade_offs():
 
 def test_a_round_that_never_recovered_from_a_spike_says_so():
     spikes = [SpikeReadings(recovered=True, recovery_s=2.5), SpikeReadings(recovered=False)]
-    (lineup,) = line_up(summary([step(round=round, spike=spike) for round, spike in enumerate(spikes, 1)]))
-    assert [row[-1].text for row in why.spikes(lineup).cells()] == ["2.50", "did not recover"]
+    run = summary([step(round=round, spike=spike) for round, spike in enumerate(spikes, 1)])
+    assert [row[-1].text for row in why.spikes(*line_up(run)).cells()] == ["2.50", "did not recover"]
+    for page in (html.render(run), markdown.render(run)):
+        assert "did not recover" in page
+    assert not list(why.readings(*line_up(run))), "a median would be of the rounds that recovered"
 
 
 def test_a_load_that_was_run_again_for_longer_is_still_one_round():
