@@ -57,7 +57,8 @@ def _sections(summary: Summary, study: Study) -> Iterator[Section]:
         "workloads. With no effect, the interval lies within the margin. Throughput is at capacity or, with no "
         f"targets, at its peak. Latency and energy per token are at one load for all ({loads}).",
     )
-    yield Section("Where an effect differs", _interactions(study), folded=len(_interactions(study).rows) > 12)
+    interactions = _interactions(study)
+    yield Section("Where an effect differs", interactions, folded=len(interactions.rows) > 12)
     yield Section("The best setup", _bests(summary, study), "By throughput, unless shown to be less accurate.")
     for workload in summary.workloads:
         own = [position for position in study.positions if position.workload == workload.name and position.figures]
@@ -133,10 +134,16 @@ def _interactions(study: Study) -> Table[tuple[Effect, Interaction]]:
 
 def _bests(summary: Summary, study: Study) -> Table[Best]:
     setups = {e.id: describe({k: v for k, v in e.swept.items() if k != "model"}) for e in summary.entrants}
+
+    def leader(best: Best) -> str:
+        if best.entrant:
+            return setups[best.entrant]
+        return "none has a figure" if best.not_told_apart else "each is less accurate than another"
+
     columns: list[Column[Best]] = [
         *([words("Model", lambda best: best.model or "")] if "model" in study.factors else []),
         words("Workload", lambda best: best.workload),
-        words("Leads", lambda best: setups[best.entrant] if best.entrant else "none has a figure"),
+        words("Leads", leader),
         Column("Beats", lambda best: str(len(best.beaten)), "setups"),
         Column("Dead heat", lambda best: str(len(best.as_good)), "setups"),
         Column("Cannot tell", lambda best: str(len(best.not_told_apart)), "setups"),

@@ -28,7 +28,8 @@ def find_bests(
             best = Best(model=model, workload=workload.name, entrant=None)
             best.beaten = [entrant.id for entrant in own if entrant.id in less_accurate]
             sides = [Side(e, capacities[e.id, workload.name]) for e in own if e.id not in less_accurate]
-            _rank(best, sides, workload, summary.margin)
+            if sides:
+                _rank(best, sides, workload, summary.margin)
             yield best
 
 
@@ -39,8 +40,8 @@ def _rank(best: Best, sides: list[Side], workload: Workload, margin: float) -> N
         merits = [merit(capacity, metric) or 0 for capacity in side.capacities]
         return fmean(map(math.log, merits)) if merits and all(merits) else -math.inf
 
-    leader = max(sides, key=strength, default=None)
-    if not leader or strength(leader) == -math.inf:
+    leader = max(sides, key=strength)
+    if strength(leader) == -math.inf:
         best.not_told_apart = [side.entrant.id for side in sides]
         return
     best.entrant = leader.entrant.id

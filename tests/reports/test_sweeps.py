@@ -126,6 +126,17 @@ def test_a_setup_as_inaccurate_as_a_poor_baseline_is_not_the_best():
     assert (best.entrant, best.beaten) == ("e[kv=full]", ["e[kv=q4]", "e[kv=q2]"])
 
 
+def test_no_setup_is_best_when_each_is_less_accurate_on_some_task():
+    made, pair = sweep({"a": SWITCH}, gain("a", 1.5)), ("e[a=off]", "e[a=on]")
+    made.accuracy_gaps = [
+        AccuracyGap(task=task, entrants=pair, questions=200, margin=0.05, interval=interval, worse=worse)
+        for task, interval, worse in [("t", (-0.4, -0.2), pair[0]), ("u", (0.2, 0.4), pair[1])]
+    ]
+    (best,) = studied(made).studies[0].bests
+    assert (best.entrant, best.beaten) == (None, [*pair])
+    assert "each is less accurate than another" in markdown.render(made)
+
+
 @pytest.mark.parametrize("fault", ["failed launch", "client", "lower bound", "unequal work"])
 def test_figures_that_are_not_the_engines_are_left_out_and_counted(fault):
     made, spoiled = sweep({"a": SWITCH, "b": SWITCH}, gain("a", 1.5)), "e[a=on, b=on]"
