@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from reports import units
 from reports.findings.bracket import bracket, is_sure
-from reports.pairing import Lengths, Sent, by_entrant, compare_work
+from reports.pairing import MeanLengths, Sent, by_entrant, compare_work
 from reports.run import Entrant, Workload
 from reports.summary import FLAGS, Check, Step
 from reports.sweeps.rivals import count_alike, work_pairs
@@ -114,7 +114,7 @@ def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Chec
     yield Check(name="samples", workload=workload.name, passed=not faulty, message=message, entrants=faulty)
 
 
-def describe_unequal(first: str, second: str, found: Lengths) -> str:
+def describe_unequal(first: str, second: str, found: MeanLengths) -> str:
     if found.what == "prompt":
         return (
             f"Unequal work: on the same {found.requests} requests {first} counted {found.first:,.0f} prompt "

@@ -11,15 +11,14 @@ import msgspec
 from loadgen.errors import InputError
 from reports import units
 from reports.findings.bracket import few_errors
+from reports.findings.deciding import capacities_of, client_limited, deciding_steps, unequal_work
 from reports.findings.intervals import welch_ratio
-from reports.findings.values import Capacity
 from reports.findings.verdict import COST, primary_metric
 from reports.run import Entrant, Workload
 from reports.summary import Step, Summary
 
 _SAME_TRAFFIC = ("api", "traffic", "digest", "temperature", "ignore_eos", "slo")
 _DESCRIBED = ("ttft_ms.p50", "ttft_ms.p95", "tpot_ms.p50", "tpot_ms.p95", "output_tokens_per_s")
-_UNEQUAL_WORK = 1.05
 
 
 class Change(msgspec.Struct):
@@ -124,7 +123,7 @@ def _facts(summary: Summary, entrants: list[Entrant], pairs: list[tuple[Entrant,
 def _primary(old: Summary, new: Summary, workload: Workload, before: Entrant, after: Entrant) -> Shift:
     metric = primary_metric([before, after])
     shift = Shift(workload=workload.name, entrant=after.id, metric=metric, where="capacity" if workload.slo else "peak")
-    was, now = _capacities(old, workload, before), _capacities(new, workload, after)
+    was, now = capacities_of(old, workload.name, before.id), capacities_of(new, workload.name, after.id)
     bounds_were, bounds_are = ({capacity.bound for capacity in side} for side in (was, now))
     old_values, new_values = ([getattr(capacity, metric) for capacity in side] for side in (was, now))
     failed = _ever_failed(new, after) and not _ever_failed(old, before)
@@ -137,7 +136,7 @@ def _primary(old: Summary, new: Summary, workload: Workload, before: Entrant, af
         shift.reason = next(
             (c.reason for c in [*now, *was] if not getattr(c, metric) and c.reason), "there is no figure"
         )
-    elif doubt := _doubt(_deciding(old, was), _deciding(new, now)):
+    elif doubt := _doubt(deciding_steps(old, was), deciding_steps(new, now)):
         shift.reason = doubt
     else:
         _weigh(shift, old_values, new_values, more_is_better=metric != COST, comparisons=1)
@@ -161,26 +160,11 @@ def _loss(shift: Shift) -> float:
     return abs((shift.ratio or 1) - 1)
 
 
-def _capacities(summary: Summary, workload: Workload, entrant: Entrant) -> list[Capacity]:
-    found = summary.capacities + summary.peaks
-    return [capacity for capacity in found if (capacity.workload, capacity.entrant) == (workload.name, entrant.id)]
-
-
-def _deciding(summary: Summary, capacities: list[Capacity]) -> list[Step]:
-    ids = {step_id for capacity in capacities for step_id in capacity.steps}
-    return [step for step in summary.steps if step.id in ids]
-
-
 def _doubt(before: list[Step], after: list[Step]) -> str | None:
-    if any("client_limited" in step.flags for step in before + after):
+    if client_limited(before + after):
         return "the load generator was at its limit"
-    written = [
-        sum(step.output_tokens or 0 for step in steps) / max(sum(step.output_tokens_asked or 0 for step in steps), 1)
-        for steps in (before, after)
-    ]
-    if max(written) > _UNEQUAL_WORK * min(written):
-        return f"the work was unequal: replies reached {written[0]:.0%} of their cap, and now {written[1]:.0%}"
-    return None
+    unequal = unequal_work(before, after)
+    return unequal and f"the work was unequal: {unequal}"
 
 
 def _weigh(shift: Shift, old: list[float], new: list[float], *, more_is_better: bool, comparisons: int) -> None:

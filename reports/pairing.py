@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reports.findings.intervals import normal_reach
 from reports.observations import Requests
 from reports.run import StepRecord
 
 WORK_COLUMNS = ["key", "digest", "ok", "prompt_tokens", "output_tokens", "max_tokens"]
-_TOLERATED = 0.05
+TOLERATED_DIFFERENCE = 0.05
 
 Sent = tuple[StepRecord, Requests]
 """A step, with the WORK_COLUMNS of its requests."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Lengths:
+class MeanLengths:
     """Mean tokens a request, for two entrants, on the requests that both answered."""
 
     what: str
@@ -59,11 +60,11 @@ def by_entrant(groups: Iterable[Sequence[Sent]]) -> dict[str, dict[int, Requests
     return dict(sent)
 
 
-def compare_work(first: Mapping[int, Requests], second: Mapping[int, Requests]) -> list[Lengths]:
+def compare_work(first: Mapping[int, Requests], second: Mapping[int, Requests]) -> list[MeanLengths]:
     return compare_requests((requests, second[group]) for group, requests in first.items() if group in second)
 
 
-def compare_requests(pairs: Iterable[tuple[Requests, Requests]]) -> list[Lengths]:
+def compare_requests(pairs: Iterable[tuple[Requests, Requests]]) -> list[MeanLengths]:
     ours, theirs = [], []
     for first, second in pairs:
         common = np.intersect1d(first["key"][first["ok"]], second["key"][second["ok"]])
@@ -75,15 +76,15 @@ def compare_requests(pairs: Iterable[tuple[Requests, Requests]]) -> list[Lengths
     return [lengths for what in ("prompt", "output") if (lengths := _compare_lengths(what, a, b))]
 
 
-def _compare_lengths(what: str, first: Requests, second: Requests) -> Lengths | None:
+def _compare_lengths(what: str, first: Requests, second: Requests) -> MeanLengths | None:
     a, b = first[f"{what}_tokens"], second[f"{what}_tokens"]
     known = ~np.isnan(a - b)
     if not (n := int(known.sum())):
         return None
     a, b = a[known], b[known]
-    sampling_error = 1.96 * np.std(a - b, ddof=1) / np.sqrt(n) if n > 1 else np.inf
-    unequal = abs(a.mean() - b.mean()) - sampling_error > _TOLERATED * max(a.mean(), b.mean())
-    return Lengths(what, a.mean(), b.mean(), first["max_tokens"][known].mean(), n, bool(unequal))
+    sampling_error = normal_reach(1) * np.std(a - b, ddof=1) / np.sqrt(n) if n > 1 else np.inf
+    unequal = abs(a.mean() - b.mean()) - sampling_error > TOLERATED_DIFFERENCE * max(a.mean(), b.mean())
+    return MeanLengths(what, a.mean(), b.mean(), first["max_tokens"][known].mean(), n, bool(unequal))
 
 
 def _on(requests: Requests, keys: NDArray[Any]) -> Requests:

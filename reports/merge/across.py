@@ -6,18 +6,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from reports.findings.deciding import capacities_of, client_limited, deciding_steps, unequal_work
 from reports.findings.values import Verdict
 from reports.findings.verdict import Side, decide, primary_metric
 from reports.merge.members import Member
 from reports.run import Entrant, Workload
 from reports.setups import hardware_of
 from reports.summary import Step
-
-_UNEQUAL_WORK = 1.05
-_WORK = {
-    "replies reached {:.0%} and {:.0%} of their cap": ("output_tokens", "output_tokens_asked"),
-    "the servers counted {:.0%} and {:.0%} of the prompt tokens sent": ("prompt_tokens", "prompt_tokens_sent"),
-}
 
 
 @dataclass(frozen=True)
@@ -34,10 +29,8 @@ def verdicts_across(workload: Workload, members: Sequence[Member], margin: float
 
 
 def _rival(workload: Workload, member: Member, entrant: Entrant) -> _Rival:
-    summary = member.summary
-    own = [c for c in summary.capacities + summary.peaks if (c.workload, c.entrant) == (workload.name, entrant.id)]
-    ids = {step_id for capacity in own for step_id in capacity.steps}
-    return _Rival(member, Side(entrant, own), [step for step in summary.steps if step.id in ids])
+    own = capacities_of(member.summary, workload.name, entrant.id)
+    return _Rival(member, Side(entrant, own), deciding_steps(member.summary, own))
 
 
 def _meet(first: _Rival, second: _Rival) -> bool:
@@ -86,17 +79,7 @@ def _unrankable(pair: tuple[_Rival, _Rival]) -> str | None:
 
 def _invalid(pair: tuple[_Rival, _Rival]) -> str | None:
     for rival in pair:
-        if any("client_limited" in step.flags for step in rival.deciding):
+        if client_limited(rival.deciding):
             return f"the load generator was at its limit for {rival.side.entrant.id}"
-    # The runs drew different requests, so each is held against what it was asked for.
-    for words, fields in _WORK.items():
-        ours, theirs = (_share(rival.deciding, *fields) for rival in pair)
-        if ours and theirs and max(ours, theirs) > _UNEQUAL_WORK * min(ours, theirs):
-            return f"they did unequal work: {words.format(ours, theirs)}"
-    return None
-
-
-def _share(steps: Sequence[Step], done: str, asked: str) -> float | None:
-    counted = [step for step in steps if getattr(step, done) and getattr(step, asked)]
-    total: int = sum(getattr(step, asked) for step in counted)
-    return sum(getattr(step, done) for step in counted) / total if total else None
+    unequal = unequal_work(pair[0].deciding, pair[1].deciding)
+    return unequal and f"they did unequal work: {unequal}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from reports.findings.deciding import capacities_of, client_limited, deciding_steps
 from reports.findings.sentences import load_of
 from reports.findings.values import Estimate, Standing
 from reports.run import Entrant, Run
@@ -90,12 +91,11 @@ def _setup(summary: Summary, entrant: Entrant) -> list[Any]:
 
 
 def _caveat(summary: Summary, standing: Standing) -> str | None:
-    own = (standing.entrant, standing.workload)
-    deciding = {step for c in summary.capacities + summary.peaks if (c.entrant, c.workload) == own for step in c.steps}
+    capacities = capacities_of(summary, standing.workload, standing.entrant)
     failed = {c.name for c in summary.checks if c.workload == standing.workload and standing.entrant in c.entrants}
     if summary.provisional:
         return "the run is unfinished"
-    if any("client_limited" in step.flags for step in summary.steps if step.id in deciding):
+    if client_limited(deciding_steps(summary, capacities)):
         return "the load generator was at its limit"
     if "same_work" in failed:
         return "the work was unequal"

@@ -67,6 +67,13 @@ def test_a_loss_that_may_not_be_the_engines_is_not_judged(step):
     assert "could not be judged" in render(comparison)
 
 
+def test_a_version_that_cuts_prompts_is_not_called_better():
+    whole, cut = ({"prompt_tokens": counted, "prompt_tokens_sent": 4000} for counted in (4000, 1000))
+    (shift,) = compare(run_of(USUAL, step=whole), run_of([150, 151, 149], step=cut)).primary
+    assert shift.outcome == "unknown"
+    assert "100% and 25% of the prompt tokens" in shift.reason
+
+
 def test_what_changed_and_what_else_moved_are_listed():
     slower = {"ttft_ms": replace(TEMPLATE.steps[0].ttft_ms, p50=150)}
     markdown = render(compare(run_of(USUAL), run_of([90, 91, 89], version="<b>2.0", step=slower)))
