@@ -104,11 +104,11 @@ class Driver:
         if len(self._open) > self._max_open:
             self._held.append(flight)
         else:
-            self._launch(flight, due_ns)
+            self._take_off(flight, due_ns)
 
-    def _launch(self, flight: Flight, ready_ns: int) -> None:
+    def _take_off(self, flight: Flight, ready_ns: int) -> None:
         replica = self._balancer.choose(flight.index)
-        flight.launch(replica, self.pools[replica], ready_ns, self._land)
+        flight.take_off(replica, self.pools[replica], ready_ns, self._land)
 
     def _land(self, flight: Flight, end_ns: int) -> None:
         del self._open[flight]
@@ -118,19 +118,14 @@ class Driver:
         self._last_end_ns = max(self._last_end_ns, end_ns)
         append_row(self._spool, flight.row(end_ns))
         if self._held:
-            self.poller.call_at(end_ns, partial(self._launch, self._held.popleft(), end_ns))
+            self.poller.call_at(end_ns, partial(self._take_off, self._held.popleft(), end_ns))
         if (turn := flight.turn + 1) < len(flight.conversation):
             following = Flight(self._job, flight.index, flight.conversation, turn)
             due_ns = end_ns + int(following.request.think_s * 1e9)
             self.poller.call_at(due_ns, partial(self._begin, following, due_ns))
         else:
             self._conversations -= 1
-            if flight is self._first:
-                self._first_ended(end_ns)
             self._conversation_ended(flight, end_ns)
-
-    def _first_ended(self, end_ns: int) -> None:
-        raise NotImplementedError
 
     def _conversation_ended(self, last: Flight, end_ns: int) -> None:
         raise NotImplementedError
@@ -144,7 +139,6 @@ class ClosedLoop(Driver):
         self._slots = self._users = job.share(slots)
         self._stagger: Stagger | None = None
         self._lives_ended = 0
-        self._first_is_over = False
         super().__init__(job, spool, min(self._slots, _MOST_SPARES), self._slots)
 
     def start(self, origin_ns: int) -> None:
@@ -161,7 +155,12 @@ class ClosedLoop(Driver):
             self.poller.call_at(now_ns, self._fill_slot)
         if stagger.started < self._slots:
             self.poller.call_at(now_ns + _STAGGER_EVERY_NS, partial(self._ramp, stagger))
-        elif self._first_is_over and not self._ramped_ns:
+        self._end_ramp_if_due(stagger, now_ns)
+
+    def _end_ramp_if_due(self, stagger: Stagger, now_ns: int) -> None:
+        # Should the first conversation be stuck, as many others as there are slots stand in for it.
+        a_life_has_passed = stagger.first_is_over or self._lives_ended > self._slots
+        if not self._ramped_ns and stagger.started == self._slots and a_life_has_passed:
             self._ramped_ns = now_ns
 
     def _fill_slot(self, free_ns: int | None = None) -> None:
@@ -172,19 +171,14 @@ class ClosedLoop(Driver):
             if not self._users:
                 self.finished.set()
 
-    def _first_ended(self, end_ns: int) -> None:
-        self._first_is_over = True
-        if self._stagger:
-            self._stagger.first_ended(end_ns)
-            if self._stagger.started == self._slots:
-                self._ramped_ns = self._ramped_ns or end_ns
-
     def _conversation_ended(self, last: Flight, end_ns: int) -> None:
         self._lives_ended += 1
-        if self._lives_ended > self._slots and self._stagger and self._stagger.started == self._slots:
-            self._ramped_ns = self._ramped_ns or end_ns  # The first request is stuck, and others have had their lives.
-        if last.response.error and self._stagger:
-            end_ns += _REST_AFTER_FAILURE_NS
+        if self._stagger:
+            if last is self._first:
+                self._stagger.first_ended(end_ns)
+            self._end_ramp_if_due(self._stagger, end_ns)
+            if last.response.error:
+                end_ns += _REST_AFTER_FAILURE_NS
         self.poller.call_at(end_ns, partial(self._fill_slot, end_ns))
 
 
@@ -223,10 +217,9 @@ class OpenLoop(Driver):
             self._begin(flight, due_ns)
         self._await_next()
 
-    def _first_ended(self, end_ns: int) -> None:
-        self._ramped_ns = end_ns
-
     def _conversation_ended(self, last: Flight, end_ns: int) -> None:
+        if last is self._first:
+            self._ramped_ns = end_ns
         self._finish_if_done()
 
     def _finish_if_done(self) -> None:

@@ -54,7 +54,7 @@ class Flight:
         """The share of its conversation that has been written."""
         return (self.turn + min(len(self.response.chunk_ns) / self.request.max_tokens, 1)) / len(self.conversation)
 
-    def launch(self, replica: int, pool: Pool, ready_ns: int, on_end: Callable[["Flight", int], None]) -> None:
+    def take_off(self, replica: int, pool: Pool, ready_ns: int, on_end: Callable[["Flight", int], None]) -> None:
         """Send it. Any wait since `ready_ns` is a delay of our own making."""
         self._ready_ns, self._on_end, self._pool = ready_ns, on_end, pool
         self.replica, self.response.address = replica, self._job.targets[replica].address

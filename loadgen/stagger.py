@@ -13,6 +13,10 @@ class Stagger:
         self._heard = (origin_ns, 0.0)
         self.started = 1
 
+    @property
+    def first_is_over(self) -> bool:
+        return self._first_ended is not None
+
     def first_ended(self, at_ns: int) -> None:
         self._first_ended = (at_ns, self._share)
 
