@@ -17,8 +17,8 @@ from collections import deque
 from collections.abc import Callable
 from time import monotonic_ns
 
-from loadgen.readiness import READABLE, Readiness
 from loadgen.reads import READ_BYTES, STAMP_SPACE, Read, read_apart
+from loadgen.selector import READABLE, Selector
 
 OnRead = Callable[[Read, int], None]
 """Also gets a time before which none of the data had arrived."""
@@ -42,7 +42,7 @@ class Poller:
         """Kernel stamps are on the wall clock. Less this, they are on the monotonic one."""
         self.clock_steps = 0
         self._loop = asyncio.get_running_loop()
-        self._selector = Readiness()
+        self._selector = Selector()
         self._readers: dict[int, tuple[socket.socket, OnRead]] = {}
         self._wary_until_ns = 0
         self._unparsed: deque[tuple[OnRead, Read, int]] = deque()

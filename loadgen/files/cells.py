@@ -36,7 +36,7 @@ def count(cell: object) -> int:
     return int(value)
 
 
-class Clock:
+class TimeColumn:
     """Reads one column of times, as microseconds. Earlier cells settle what later ones leave open."""
 
     def __init__(self, unit: TimeUnit | None, day_first: bool | None, decimal_mark: str | None) -> None:

@@ -12,7 +12,7 @@ from loadgen.files.reading import Tally
 from loadgen.files.record import Unusable
 from loadgen.files.rows import MARKER_TOKENS, PromptFile, PromptRow, Turn
 from loadgen.files.source import name_of
-from loadgen.files.spool import Spool
+from loadgen.files.store import RowStore
 from loadgen.request import Api, Message
 from loadgen.tokenizer import Tokenizer
 from loadgen.workloads.lengths import Lengths
@@ -58,8 +58,8 @@ def read_prompts(
             features.update(feature for option, feature in _FEATURES.items() if option in row.options)
             yield row
 
-    spool = Spool.write(PromptRow, rows(), scratch)
-    return PromptFile(spool, tally.reading(" and ".join(sorted(layouts)), len(spool), spool.digest), features)
+    stored = RowStore.write(PromptRow, rows(), scratch)
+    return PromptFile(stored, tally.reading(" and ".join(sorted(layouts)), len(stored), stored.digest), features)
 
 
 def _row(dialogue: Dialogue, turns: int, tokenizer: Tokenizer, cap: int | None) -> PromptRow:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from loadgen.files.reading import Reading
-from loadgen.files.spool import Spool
+from loadgen.files.store import RowStore
 from loadgen.request import Message
 from loadgen.schedule import Arrivals
 
@@ -40,7 +40,7 @@ class PromptRow(msgspec.Struct, array_like=True):
 
 @dataclass(frozen=True)
 class PromptFile:
-    rows: Spool[PromptRow]
+    rows: RowStore[PromptRow]
     reading: Reading
     features: set[str]
     """What an engine must support to take these rows: "tools", "json_schema"."""
@@ -55,7 +55,7 @@ class TraceRow(msgspec.Struct, array_like=True):
 
 @dataclass(frozen=True)
 class Trace:
-    rows: Spool[TraceRow]
+    rows: RowStore[TraceRow]
     """In order of time, the first at 0."""
     reading: Reading
     duration_s: float

@@ -7,7 +7,7 @@ import msgspec
 
 from loadgen.errors import InputError
 from loadgen.files import cells
-from loadgen.files.cells import Clock, TimeUnit
+from loadgen.files.cells import TimeColumn, TimeUnit
 from loadgen.files.formats import Wanted
 from loadgen.files.record import Record, key, listed, shown
 from loadgen.files.rows import BLOCK_TOKENS
@@ -61,18 +61,18 @@ class Columns:
         self.has_blocks = first.find(["hash_ids"]) is not None
         unit = unit or _UNIT_IN_NAME.get(key(self._time)) or ("ms" if self.has_blocks else None)
         # Spreadsheets put semicolons between cells where the comma is the decimal mark and the point may group.
-        self.clock = Clock(unit, day_first, decimal_mark=None if first.separator == ";" else ".")
+        self.times = TimeColumn(unit, day_first, decimal_mark=None if first.separator == ";" else ".")
 
     @property
     def layout(self) -> str:
         names = (self._time, self._prompt, self._output)
         published = "a Mooncake trace" if self.has_blocks else _PUBLISHED.get(tuple(map(key, names)))
         layout = published or f"a trace of {listed(names)}"
-        return f"{layout} with times in {self.clock.unit or 's'}" if self.clock.kind == "a number" else layout
+        return f"{layout} with times in {self.times.unit or 's'}" if self.times.kind == "a number" else layout
 
     def read(self, record: Record) -> tuple[int | None, Entry]:
         """Its time in microseconds, and the rest."""
-        time = _cell(record, self._time, self.clock.read)
+        time = _cell(record, self._time, self.times.read)
         prompt, output = _cell(record, self._prompt, cells.count), _cell(record, self._output, cells.count)
         return time, Entry(record.place, prompt, output, _blocks(record, prompt) if self.has_blocks and prompt else [])
 
@@ -97,7 +97,7 @@ def _blocks(record: Record, prompt_tokens: int) -> list[int]:
     cell = record.get("hash_ids") or []
     try:
         blocks = msgspec.convert(msgspec.json.decode(cell) if isinstance(cell, str) else cell, list[int], strict=False)
-        msgspec.msgpack.encode(blocks)  # It must fit the spool.
+        msgspec.msgpack.encode(blocks)  # It must fit the row store.
     except (msgspec.DecodeError, OverflowError):
         raise record.error(
             f"{shown(cell)} in `hash_ids` is not a list of 64-bit whole numbers. Mend it there."

@@ -11,7 +11,7 @@ from loadgen.files.reading import Tally
 from loadgen.files.record import Record, Unusable
 from loadgen.files.rows import Trace, TraceRow
 from loadgen.files.source import name_of
-from loadgen.files.spool import Spool
+from loadgen.files.store import RowStore
 from loadgen.files.timeline import Timeline
 from loadgen.files.trace_columns import Columns, Entry, wanted_columns
 
@@ -43,7 +43,7 @@ def read_trace(
     with Timeline.under(scratch) as timeline:
         timeline.add(_timed(chain([first], records), found, tally))
         start, end = timeline.span()
-        if found.clock.unit is None and start // 10**6 in _SPREADSHEET_DAYS and 0 < end - start < 31e6:
+        if found.times.unit is None and start // 10**6 in _SPREADSHEET_DAYS and 0 < end - start < 31e6:
             raise first.error(
                 f"times from {start / 1e6} could be seconds or a spreadsheet's days. "
                 'Set time_unit = "s", or save the column as dates.'
@@ -51,7 +51,7 @@ def read_trace(
         since, until = start + round((from_s or 0) * 1e6), end + 1 if to_s is None else start + round(to_s * 1e6)
         if not whole and not any(timeline.between(since, until)):
             raise InputError(f"{name} has no rows between from_s and to_s. It lasts {(end - start) / 1e6:,g} s.")
-        rows = Spool.write(TraceRow, _sendable(islice(timeline.between(since, until), first_rows), tally), scratch)
+        rows = RowStore.write(TraceRow, _sendable(islice(timeline.between(since, until), first_rows), tally), scratch)
 
     reading = tally.reading(found.layout, len(rows), rows.digest)
     return Trace(

@@ -4,13 +4,13 @@ import select
 import selectors
 import sys
 
-__all__ = ["READABLE", "Readiness"]
+__all__ = ["READABLE", "Selector"]
 
 if sys.platform == "linux":
-    Readiness, READABLE = select.epoll, select.EPOLLIN
+    Selector, READABLE = select.epoll, select.EPOLLIN
 else:
     READABLE = selectors.EVENT_READ
 
-    class Readiness(selectors.DefaultSelector):
+    class Selector(selectors.DefaultSelector):
         def poll(self, timeout: float, most: int) -> list[tuple[int, int]]:
             return [(key.fd, events) for key, events in self.select(timeout)]

@@ -19,7 +19,7 @@ _SPAN = struct.Struct("<QI")  # where a row starts, and its size
 
 
 @dataclass(frozen=True)
-class Spool(Generic[Row]):
+class RowStore(Generic[Row]):
     """Holds nothing open, so it can be pickled and needs no closing."""
 
     kind: type[Row]
@@ -29,7 +29,7 @@ class Spool(Generic[Row]):
     digest: str
 
     @classmethod
-    def write(cls, kind: type[Row], rows: Iterable[Row], scratch: Path) -> "Spool[Row]":
+    def write(cls, kind: type[Row], rows: Iterable[Row], scratch: Path) -> "RowStore[Row]":
         digest, length, start = blake2b(digest_size=8), 0, 0
         try:
             scratch.mkdir(parents=True, exist_ok=True)
