@@ -9,7 +9,7 @@ from loadgen.endpoint import URL_SAFE, Endpoint
 
 MASK = "***"
 _SECRET_NAME = re.compile(
-    r"(key|keys|(?<![a-z])token|[a-z]Token|secret|password|passwd|sig|signature|jwt|credentials?|auth|authorization|cookie|code)$",
+    r"(keys?|token|secret|password|passwd|sig|signature|jwt|credentials?|auth|authorization|cookie|code)$",
     re.IGNORECASE,
 )
 _NOT_SECRET = re.compile(r"remote.code$|(bos|eos|pad|per).token$", re.IGNORECASE)
