@@ -1,17 +1,16 @@
 """The metronome, and a stopwatch for whole commands."""
 
 import contextlib
-import json
 import os
 import signal
 import socket
 import subprocess
 import time
-import urllib.request
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
 import psutil
 
 _LIMIT_S = 300
@@ -36,8 +35,7 @@ class Metronome:
 
     def truth(self) -> dict[str, float]:
         """What really happened since the last call."""
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{self.url}/truth") as reply:
-            return dict(json.load(reply))
+        return dict(httpx.get(f"{self.url}/truth", trust_env=False, timeout=_LIMIT_S).json())
 
 
 def build(name: str, folder: Path) -> Path:
