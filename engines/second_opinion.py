@@ -1,5 +1,6 @@
 """The measuring client is our own, so once per launch it is checked against the engine's official one."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -82,7 +83,10 @@ def _ask_openai(target: Target, api: Api) -> _Heard:
     ) as client:
         create: Any = client.chat.completions.create if api == "chat" else client.completions.create
         prompt = {"messages": _REQUEST.messages} if api == "chat" else {"prompt": _REQUEST.prompt}
-        for chunk in create(**prompt, **request):
+        # OpenAI is retiring raw completions for its own models. The engines still serve them.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            chunks = create(**prompt, **request)
+        for chunk in chunks:
             for choice in chunk.choices or ():
                 heard.text += _delta_text(choice.delta) if api == "chat" else choice.text or ""
             if chunk.usage and chunk.usage.completion_tokens:

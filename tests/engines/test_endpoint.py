@@ -155,6 +155,7 @@ def test_one_idle_reading_of_lagging_gauges_is_not_believed(launch):
         assert not engine.wait_idle(0.3)
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 @pytest.mark.parametrize(("api", "route"), [("chat", CHAT), ("completions", "/v1/completions")])
 @pytest.mark.parametrize(
     ("theirs", "words"),
