@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from engines.adapter import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Loras, Options, Site
-from engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES
+from engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, fitted_slots
 from engines.diagnosis import Symptom, bad_argument, out_of_memory
 from engines.dialects.llama_cpp import LlamaCppDialect
 from engines.evidence import Evidence, Reading, as_int, dig
@@ -16,7 +16,6 @@ from loadgen.dialect import Dialect
 from loadgen.request import Api
 
 _KV_DTYPES = ("f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1")
-_MOST_SLOTS = 256
 
 
 class LlamaCpp(Adapter):
@@ -83,10 +82,7 @@ class LlamaCpp(Adapter):
         )
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
-        return {
-            "max_sequences": min(spec.demand.top_concurrency, _MOST_SLOTS),
-            "max_context": spec.demand.context_tokens,
-        }
+        return fitted_slots(spec.demand)
 
     def express(self, setting: str, value: Any, spec: EngineSpec) -> Expressed | Inexpressible:
         match setting:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from engines.adapter import Adapter, Expressed, Inexpressible, Launch, Loras, OfficialClient, Site
-from engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES
+from engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, fitted_slots
 from engines.diagnosis import Symptom, out_of_memory
 from engines.dialects.ollama import OllamaGenerate
 from engines.evidence import Evidence, Reading, as_int, dig
@@ -75,10 +75,7 @@ class Ollama(Adapter):
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
         # Left alone it serves one request at a time, and cuts a long prompt without a word.
-        return {
-            "max_sequences": min(spec.demand.top_concurrency, 256),
-            "max_context": spec.demand.context_tokens,
-        }
+        return fitted_slots(spec.demand)
 
     def express(self, setting: str, value: Any, spec: EngineSpec) -> Expressed | Inexpressible:
         match setting:

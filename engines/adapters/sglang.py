@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from engines.adapter import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Loras, Options, Site
+from engines.adapters.ggml import is_ggml_quantized
+from engines.adapters.model_list import base_model, listed_loras
+from engines.adapters.parallelism import over_all_gpus
 from engines.adapters.releases import names_release_before
 from engines.diagnosis import Symptom
 from engines.dialects.sglang import SglangDialect
@@ -106,13 +109,11 @@ class Sglang(Adapter):
         )
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
-        # Left alone it takes one GPU, and would be charged for all. Other ways to spread it are the plan's.
-        spread = any(self.given(flag, spec) for flag in _OTHER_PARALLELISM)
-        return {"tensor_parallel": len(spec.gpus)} if len(spec.gpus) > 1 and not spread else {}
+        return over_all_gpus(self, spec, _OTHER_PARALLELISM)
 
     def express(self, setting: str, value: Any, spec: EngineSpec) -> Expressed | Inexpressible:
         match setting:
-            case "kv_dtype" if re.match(r"i?q\d_", value):
+            case "kv_dtype" if is_ggml_quantized(value):
                 return Inexpressible("only engines built on ggml have that type")
             case "kv_dtype":
                 kind = _KV_DTYPES.get(value, value)
@@ -166,7 +167,7 @@ class Sglang(Adapter):
 
     def held_loras(self, evidence: Evidence, spec: EngineSpec) -> Loras | None:
         # Older releases list no adapters, and all refuse a name that they do not hold.
-        return {name: name for name in _listed_loras(evidence)} or None
+        return {name: name for name in listed_loras(evidence)} or None
 
     def read_start(self, log: StartLog) -> ColdStart:
         return ColdStart(
@@ -177,7 +178,6 @@ class Sglang(Adapter):
     def read_back(self, evidence: Evidence, spec: EngineSpec) -> Reading:
         # These are its arguments once it has fitted them to the model and the card.
         info = next(filter(None, map(evidence.json, _INFO_ROUTES)), None)
-        base = next((model for model in evidence.entries("/v1/models", "data") if not model.get("parent")), {})
         chunk, no_radix = dig(info, "chunked_prefill_size"), dig(info, "disable_radix_cache")
         algorithm, verified = dig(info, "speculative_algorithm"), as_int(dig(info, "speculative_num_draft_tokens"))
         dtype = evidence.logged(r"Load weight end\. .*dtype=torch\.(\w+)") or dig(info, "dtype")
@@ -192,14 +192,14 @@ class Sglang(Adapter):
                 "quantization": dig(info, "quantization"),
                 "kv_dtype": dig(info, "kv_cache_dtype"),
                 "tensor_parallel": as_int(dig(info, "tp_size")),
-                "max_context": as_int(base.get("max_model_len")),
+                "max_context": as_int(base_model(evidence).get("max_model_len")),
                 "max_sequences": as_int(evidence.logged(r"max_running_requests=(\d+), context_len=")),
                 "batch_tokens": None if chunks_dropped else as_int(chunk),
                 "memory_share": as_float(str(dig(info, "mem_fraction_static"))),
                 "prefix_caching": None if no_radix is None else not (no_radix or radix_dropped),
                 "chunked_prefill": chunk > 0 and not chunks_dropped if isinstance(chunk, int) else None,
                 "attention": dig(info, "attention_backend"),
-                "lora_adapters": _listed_loras(evidence) or None,
+                "lora_adapters": listed_loras(evidence) or None,
                 "speculation": {"method": algorithm, "tokens": verified - 1} if algorithm and verified else None,
             },
             facts={
@@ -218,7 +218,3 @@ def _speculation(method: str, tokens: int, model: str | None = None) -> Expresse
     if model:
         options["--speculative-draft-model-path"] = model
     return Expressed(options, reads_back_as={"method": algorithm, "tokens": tokens})
-
-
-def _listed_loras(evidence: Evidence) -> list[str]:
-    return sorted(str(model.get("id")) for model in evidence.entries("/v1/models", "data") if model.get("parent"))

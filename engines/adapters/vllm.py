@@ -1,11 +1,13 @@
 """vLLM's `vllm serve`."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from engines.adapter import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Site
+from engines.adapters.ggml import is_ggml_quantized
+from engines.adapters.model_list import base_model, listed_loras
+from engines.adapters.parallelism import over_all_gpus
 from engines.adapters.releases import names_release_before
 from engines.diagnosis import Symptom, out_of_memory
 from engines.evidence import Evidence, Reading, as_bool, as_float, as_int, is_commit
@@ -135,15 +137,13 @@ class Vllm(Adapter):
         )
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
-        # Left alone it takes one GPU, and would be charged for all. Other ways to spread it are the plan's.
-        spread = any(self.given(flag, spec) for flag in _OTHER_PARALLELISM)
-        return {"tensor_parallel": len(spec.gpus)} if len(spec.gpus) > 1 and not spread else {}
+        return over_all_gpus(self, spec, _OTHER_PARALLELISM)
 
     def express(self, setting: str, value: Any, spec: EngineSpec) -> Expressed | Inexpressible:
         match setting:
             case "prefix_caching" | "chunked_prefill":
                 return Expressed({f"--{'' if value else 'no-'}{_SWITCHES[setting]}": ()})
-            case "kv_dtype" if re.match(r"i?q\d_", value):
+            case "kv_dtype" if is_ggml_quantized(value):
                 return Inexpressible("only engines built on ggml have that type")
             case "attention" if _is_old(spec):
                 return Expressed({"VLLM_ATTENTION_BACKEND": value.upper()}, note="as vLLM before 0.13 takes it")
@@ -203,8 +203,6 @@ class Vllm(Adapter):
             return evidence.logged(rf"LLM engine \(.*?\) with config: .*? {key}=([^,\s]+)")
 
         cache = evidence.labels("/metrics", "vllm:cache_config_info")
-        models = evidence.entries("/v1/models", "data")
-        base = next((model for model in models if not model.get("parent")), {})
         share_applies = cache.get("kv_cache_memory_bytes", "None") == "None"
         method = evidence.logged(r"speculative_config=SpeculativeConfig\(method='(\w+)'")
         tokens = as_int(evidence.logged(r"speculative_config=SpeculativeConfig\(.*?num_spec_tokens=(\d+)"))
@@ -218,7 +216,7 @@ class Vllm(Adapter):
                 "quantization": quantization and quantization.lower(),
                 "kv_dtype": cache.get("cache_dtype") or config("kv_cache_dtype"),
                 "tensor_parallel": as_int(config("tensor_parallel_size")),
-                "max_context": as_int(base.get("max_model_len") or config("max_seq_len")),
+                "max_context": as_int(base_model(evidence).get("max_model_len") or config("max_seq_len")),
                 "batch_tokens": as_int(evidence.logged(r"prefill is enabled with max_num_batched_tokens=(\d+)")),
                 "memory_share": as_float(cache.get("gpu_memory_utilization")) if share_applies else None,
                 "prefix_caching": as_bool(cache.get("enable_prefix_caching") or config("enable_prefix_caching")),
@@ -226,7 +224,7 @@ class Vllm(Adapter):
                 "attention": evidence.logged(r"Using ([A-Z_]+) attention backend")
                 or evidence.logged(r"Using AttentionBackendEnum\.(\w+) backend")
                 or _OLD_KERNELS.get(evidence.logged(r"Using (Flash ?\w+) backend") or ""),
-                "lora_adapters": sorted(str(model.get("id")) for model in models if model.get("parent")) or None,
+                "lora_adapters": listed_loras(evidence) or None,
                 "speculation": {"method": method, "tokens": tokens} if method and tokens else None,
                 "revision": revision,
             },
