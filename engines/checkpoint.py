@@ -30,7 +30,7 @@ def find_config(model: str, revision: str | None, *, download: bool) -> dict[str
         if isinstance(cached, str):
             return _read(Path(cached))
         return _read(_download_config(model, revision)) if download else None
-    except Exception:  # The hub client raises its HTTP library's errors as well as its own.
+    except (InputError, OSError, ValueError):
         return None
 
 
@@ -57,5 +57,5 @@ def _download_config(model: str, revision: str | None) -> Path | None:
         ) from None
     except errors.RevisionNotFoundError:
         raise InputError(f"{model} has no revision {revision}. Check `revision`.") from None
-    except (errors.EntryNotFoundError, errors.HFValidationError, OSError):
+    except Exception:  # The hub client raises its HTTP library's errors as well as its own.
         return None  # GGUF files only, a name from another registry, or no network.

@@ -51,8 +51,11 @@ def test_a_model_that_the_hub_refuses_is_a_plan_error(monkeypatch, kind, words):
         checkpoint_dtype("org/model", "v2")
 
 
-def test_without_a_network_the_dtype_is_unknown(monkeypatch):
-    hub_raises(monkeypatch, errors.LocalEntryNotFoundError("offline"))
+@pytest.mark.parametrize(
+    "error", [errors.LocalEntryNotFoundError("offline"), httpx.ProxyError("403"), httpx.ReadTimeout("stalled")]
+)
+def test_without_a_network_the_dtype_is_unknown(monkeypatch, error):
+    hub_raises(monkeypatch, error)
     assert checkpoint_dtype("org/model", None) is None
 
 
