@@ -11,6 +11,7 @@ RESPONSE_BYTES = 256 * MIB
 STREAMS = 100_000
 RATE = 100_000
 PROMPT_TOKENS = 2_000_000
+CAP_TOKENS = 2**31 - 1  # the most that a recording holds
 
 _OTHER_FILES = 96  # spare connections, pipes and libraries
 

@@ -71,6 +71,8 @@ class Tally:
             raise Unusable(f"longer than the context of {self._max_context:,} tokens")
         if prompt > limits.PROMPT_TOKENS:
             raise Unusable(f"a prompt of over {limits.PROMPT_TOKENS:,} tokens")
+        if cap > limits.CAP_TOKENS:
+            raise Unusable(f"a cap of over {limits.CAP_TOKENS:,} tokens")
         self._longest = max(self._longest, prompt + cap)
 
     def add(self, prompt: int, output: int | None) -> None:

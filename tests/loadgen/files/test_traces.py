@@ -50,6 +50,11 @@ def test_rows_that_cannot_be_sent_are_counted(trace):
     assert trace(table("0,2000001,1", "1,1,1")).reading.rows == 1
 
 
+def test_a_cap_that_no_recording_could_hold_is_skipped(trace):
+    read = trace(table("0,10,4294967295", "1,10,2147483647"))
+    assert read.reading.skipped == {"a cap of over 2,147,483,647 tokens (first at line 2)": 1}
+
+
 def test_hash_ids_are_shared_prefixes_and_mean_milliseconds(trace, prose):
     rows = [(0, 1100, [0, 1, 2]), (250, 1200, [0, 1, 3]), (250, 600, [4, 5])]
     read = trace([{"timestamp": t, "input_length": n, "output_length": 9, "hash_ids": ids} for t, n, ids in rows], "m")
