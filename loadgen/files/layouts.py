@@ -93,6 +93,10 @@ def _options(record: Record) -> dict[str, Any]:
             options["tool_choice"] = _nested(record, "tool_choice") if str(choice).startswith("{") else choice
     if (wanted := _nested(record, "response_format")) and wanted != {"type": "text"}:
         options["response_format"] = wanted
+    try:
+        msgspec.msgpack.encode(options)  # It must fit the row store.
+    except OverflowError:
+        raise record.error("a whole number in its tools or response format is over 64 bits. Lower it.") from None
     return options
 
 

@@ -82,6 +82,7 @@ FAULTS = {
     "cut.parquet": (parquet(RECORDS)[:-9], "damaged Parquet"),
     "sheet.xlsx": (b"PK\x03\x04\x14\x00\x00\x00", "neither text nor Parquet"),
     "mixed.txt": (b"a" * MIB + b"caf\xe9 x\n", "Save it as UTF-8"),
+    "huge.jsonl": (f'{{"prompt": "a", "tools": [{{"maximum": {10**20}}}]}}', "line 1: .* over 64 bits"),
     "empty.txt": ("", "It is empty"),
 }
 
