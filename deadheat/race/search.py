@@ -28,7 +28,8 @@ class Search:
         if len(searched) >= _MOST_STEPS or not any(step.requests.ok or step.requests.failed for step in steps):
             return None
         found = bracket(steps)
-        wanted = self._narrower(found)
+        # With fewer requests than streams, a listed step never had its load on. A search step has enough.
+        wanted = self._narrower(found) if any(found) else level(steps[0])
         if wanted and wanted not in searched:
             return wanted
         short = (step for step in found if step and step.role == "listed" and step.requests.sent < self.min_requests)

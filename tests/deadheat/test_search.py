@@ -54,6 +54,10 @@ def test_a_short_listed_step_in_the_bracket_is_run_again():
     assert searched(STREAMS, [1, 2, 3, 4], 2.5, sent=20)[0] == [2, 3]
 
 
+def test_a_search_begins_again_when_no_listed_step_reached_its_load():
+    assert searched(STREAMS, [16], 40, flags=["load_not_reached"]) == ([16, 32, 64, 45, 38, 41], (38, 41))
+
+
 def test_a_rate_stops_rising_once_too_many_requests_are_open():
     client = Client(workers=1, cpu_share=0, peak_open=256, merged_reads=0, send_lag_ms=Latency(), added_delay_ms=None)
     assert searched(RATES, [4], 100, client=client) == ([], (4, None))
