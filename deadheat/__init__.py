@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from deadheat.api import run as run
     from deadheat.conformance.results import Check as Check
     from deadheat.conformance.results import Conformance as Conformance
-    from deadheat.conformance.trial import conform as conform
+    from deadheat.conformance.runner import conform as conform
     from deadheat.plan.file import load_plan as load_plan
     from deadheat.plan.model import Plan as Plan
     from deadheat.race.observer import Observer as Observer
@@ -75,7 +75,7 @@ _EXPORTS = {
     "reports.findings.values": ["Verdict"],
     "reports.summary": ["Step", "Summary"],
     "deadheat.conformance.results": ["Check", "Conformance"],
-    "deadheat.conformance.trial": ["conform"],
+    "deadheat.conformance.runner": ["conform"],
     # What an adapter is written with.
     "engines.adapter": [
         "LORA_NOTE",

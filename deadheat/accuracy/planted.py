@@ -3,6 +3,7 @@
 from random import Random
 from typing import get_args
 
+from deadheat.chat_template import TEMPLATE_TOKENS
 from loadgen import limits
 from loadgen.tokenizer import Tokenizer
 from loadgen.workloads.prose import Passage, Prose
@@ -10,7 +11,6 @@ from reports.accuracy.sheets import Question
 from reports.accuracy.values import Place
 
 _SHORTEST = 64
-_TEMPLATE_TOKENS = 64
 _WITHOUT_A_LIMIT = [_SHORTEST, *(2**power for power in range(9, 16))]
 _ASK = "\n\nQuestion: What is the secret code? Give only the number.\nAnswer:"
 
@@ -19,7 +19,7 @@ def ladder(context: int | None, output_tokens: int) -> list[int]:
     """Prompt lengths: a short one to learn the template's share from, two that fit, and two that cannot."""
     if not context:
         return _WITHOUT_A_LIMIT
-    fullest = context - output_tokens - max(_TEMPLATE_TOKENS, context // 20)
+    fullest = context - output_tokens - max(TEMPLATE_TOKENS, context // 20)
     lengths = {_SHORTEST, fullest // 2, fullest, context + context // 8, 2 * context}
     return sorted({min(length, limits.PROMPT_TOKENS) for length in lengths if length == _SHORTEST or length >= 96})
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from deadheat.accuracy.grounding import grounding_questions
 from deadheat.accuracy.planted import ladder, planted_questions
 from deadheat.accuracy.task_file import read_task
+from deadheat.chat_template import TEMPLATE_TOKENS
 from deadheat.plan.model import Plan
 from engines.spec import Demand
 from loadgen.errors import InputError
@@ -16,7 +17,6 @@ from reports.run import Task
 
 _QUESTIONS = 200
 _MARGIN = 0.05
-_TEMPLATE_TOKENS = 64
 
 
 class PreparedTask:
@@ -67,7 +67,7 @@ class PreparedTask:
         record, chosen, too_long = self.record, self._questions, 0
         for question in candidates:
             tokens = self._tokenizer.count(question.prompt)
-            if max_context and tokens + _TEMPLATE_TOKENS + self.output_tokens > max_context:
+            if max_context and tokens + TEMPLATE_TOKENS + self.output_tokens > max_context:
                 too_long += 1
                 continue
             chosen.append(replace(question, prompt_tokens=tokens))

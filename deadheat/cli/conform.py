@@ -21,7 +21,7 @@ def conform(
 ) -> None:
     """Start one engine, and print what it truly does."""
     from deadheat.cli.display import Display
-    from deadheat.conformance import trial
+    from deadheat.conformance import runner
     from loadgen.request import Api
     from reports.pages.text import printable
 
@@ -29,7 +29,7 @@ def conform(
     if api and not apis:
         raise InputError(f"--api takes chat or completions, not {api!r}.")
     with Display() as display:
-        found = trial.conform(
+        found = runner.conform(
             name,
             plan=plan,
             model=model,

@@ -1,6 +1,7 @@
 """A race on the screen: progress to stderr, live on a terminal and as plain lines elsewhere."""
 
 import re
+import sys
 import time
 from pathlib import Path
 from typing import Self
@@ -80,6 +81,10 @@ def roughly(seconds: float) -> str:
     if minutes < 1:
         return "under a minute"
     return f"about {minutes} min" if minutes < 90 else f"about {seconds / 3600:.1f} h"
+
+
+def show_interrupted(out: Path) -> None:
+    print(f"Interrupted. To go on, run the same command with --resume --out {out}", file=sys.stderr)
 
 
 def show_results(summary: Summary, report: Path) -> None:

@@ -49,12 +49,12 @@ def rehearse(plan: Plan, bare: bool, venue: Venue) -> int:
 
     total_s = plan.rounds * sum(guess_launch_s(lineup, entrant) for entrant in lineup.entrants)
     took = roughly(total_s) + " of one machine" * venue.is_cluster
-    print(f"\n{plan.rounds} rounds will take {took}, at a guess, besides any downloads.")
+    print(f"\n{plan.rounds} round{'s' * (plan.rounds > 1)} will take {took}, at a guess, besides any downloads.")
     in_plan = lineup.plan_problems()
-    in_machine: dict[str, list[str]] = {}
+    in_machine = defaultdict(list)
     for name, problems in lineup.machine_problems().items():
         for problem in problems:
-            in_machine.setdefault(problem, []).append(name)
+            in_machine[problem].append(name)
     for problem in [*in_plan, *(f"{units.some(names)}: {said}" for said, names in in_machine.items())]:
         print(f"problem: {problem}")
     for doubt, names in doubts.items():  # These are estimates, so they do not set the exit code.

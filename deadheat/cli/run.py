@@ -91,15 +91,16 @@ def run(
 
 def race(plan: "Plan", out: Path, *, resume: bool, bare: bool, ray: str | None = None) -> None:
     """Run it on the screen, and exit with its code."""
-    from deadheat.cli.display import Display, show_results
+    from deadheat.cli.display import Display, show_interrupted, show_results
     from deadheat.cluster import venue_at
     from deadheat.race.runner import run_race
+    from reports.folder import RunFolder
 
     with venue_at(ray, plan) as venue, Display() as display:
         summary = run_race(plan, out, resume=resume, bare=bare, observer=display, venue=venue).summary()
-    show_results(summary, out / "report.html")
+    show_results(summary, RunFolder(out).report)
     if summary.status == "interrupted":
-        typer.echo(f"Interrupted. To go on, run the same command with --resume --out {out}", err=True)
+        show_interrupted(out)
     raise typer.Exit(_exit_code(summary))
 
 

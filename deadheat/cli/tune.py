@@ -22,7 +22,7 @@ def tune(
 ) -> None:
     """Search for each engine's best settings, write a plan with them, and race it afresh."""
     from deadheat.api import choose_folder
-    from deadheat.cli.display import Display
+    from deadheat.cli.display import Display, show_interrupted
     from deadheat.plan.file import load_plan
     from deadheat.tuning.tuner import Tuner, describe, outcome
     from deadheat.tuning.winners import check_writable, write_winners
@@ -41,7 +41,7 @@ def tune(
         with Display() as display:
             tuned = Tuner(source, out / "tuning", launches=launches, resume=resume, observer=display).run()
     except KeyboardInterrupt:
-        typer.echo(f"Interrupted. To go on, run the same command with --resume --out {out}", err=True)
+        show_interrupted(out)
         raise typer.Exit(130) from None
 
     for found in tuned:

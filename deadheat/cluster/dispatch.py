@@ -34,7 +34,7 @@ _POLL_S = 0.2
 _QUIET_S = 10
 _STOP_WITHIN_S = 60
 
-# Ray's own retry would not tell us which results to drop. A process serves one heat, so that its end sweeps up.
+# Ray's own retry would not tell us which results to drop. A process serves one heat, so that its end cleans up.
 # The variable keeps Ray from setting OMP_NUM_THREADS, which an engine would inherit.
 _task: Any = ray.remote(max_retries=0, max_calls=1, runtime_env={"env_vars": {"RAY_NUM_THREADS_ENV_VARS": ""}})(
     run_heat

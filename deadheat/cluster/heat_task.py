@@ -11,11 +11,11 @@ import ray
 from msgspec.structs import replace
 from ray.util.queue import Queue
 
+from deadheat.cluster.cleanup import scratch_folder
 from deadheat.cluster.connection import check_version
 from deadheat.cluster.heats import Heat
 from deadheat.cluster.load_actor import node_name
 from deadheat.cluster.parcel import Parcel
-from deadheat.cluster.sweeper import swept_folder
 from deadheat.race.entrants import among
 from deadheat.race.host import describe_host
 from deadheat.race.launcher import Launcher
@@ -67,7 +67,7 @@ class Said:
 def run_heat(version: str, parcel: Parcel, heat: Heat, number: int, post: Queue) -> None:
     """Posts pairs of `number` and a Saved, a File or a Said."""
     check_version(version)
-    scratch = swept_folder()
+    scratch = scratch_folder()
     orders: Orders = parcel.open(scratch)
     try:
         _run(orders, heat, number, RunFolder(scratch / "run"), post)

@@ -5,9 +5,9 @@ import time
 
 import ray
 
+from deadheat.cluster.cleanup import scratch_folder
 from deadheat.cluster.connection import check_version
 from deadheat.cluster.parcel import Parcel
-from deadheat.cluster.sweeper import swept_folder
 from loadgen.crew import hire_processes
 from loadgen.job import Job, Progress
 from loadgen.limits import MIB, claim_open_files
@@ -17,7 +17,7 @@ class LoadActor:
     """Its times are on its own node's clock. It serves one step after another."""
 
     def __init__(self) -> None:
-        self._folder = swept_folder()
+        self._folder = scratch_folder()
         self._step = contextlib.ExitStack()
 
     def node(self, version: str) -> str:

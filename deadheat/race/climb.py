@@ -1,4 +1,4 @@
-"""When an automatic sweep has climbed far enough."""
+"""When a workload with `shape = "auto"` has climbed far enough."""
 
 from collections.abc import Sequence
 

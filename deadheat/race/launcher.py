@@ -31,10 +31,10 @@ class Launcher:
 
     def __init__(self, lineup: Lineup, ledger: Ledger, observer: Observer) -> None:
         self._lineup, self._ledger, self._observer = lineup, ledger, observer
-        self._probes: dict[tuple[str, int], dict[str, Requests]] = {}
+        self._warm_ups: dict[tuple[str, int], dict[str, Requests]] = {}
         records = {entrant.id: entrant for entrant in ledger.run.entrants}
         alike = (pair for pair in work_pairs(ledger.run.entrants) if count_alike(*map(records.__getitem__, pair)))
-        self._probe_pairs = set(map(frozenset, alike))
+        self._comparable = set(map(frozenset, alike))
         if not (lineup.venue.is_cluster or all(entrant.spec.endpoint for entrant in lineup.entrants)):
             for orphan in remove_orphans():
                 observer.warning(f"Removed {orphan}, which an earlier run left behind.")
@@ -129,7 +129,7 @@ class Launcher:
                 saw_next_step=resumed,
             )
             if not lineup.bare:
-                self._compare_probe(launch, workload.name, stepper.warm_up())
+                self._compare_warm_up(launch, workload.name, stepper.warm_up())
             self._climb(stepper)
             resumed = stepper.saw_next_step
             if probes or entrant.spec.endpoint or workload is not lineup.workloads[-1]:
@@ -155,10 +155,10 @@ class Launcher:
         low, high = bracket(self._ledger.analysis.step(r) for r in records if r.workload == later.workload)
         return level(low) if low else None, level(high) if high else None
 
-    def _compare_probe(self, launch: Launch, workload: str, requests: Requests) -> None:
-        earlier = self._probes.setdefault((workload, launch.round), {})
+    def _compare_warm_up(self, launch: Launch, workload: str, requests: Requests) -> None:
+        earlier = self._warm_ups.setdefault((workload, launch.round), {})
         for other, theirs in earlier.items():
-            paired = {other, launch.entrant} in self._probe_pairs
+            paired = {other, launch.entrant} in self._comparable
             for found in compare_requests([(theirs, requests)] if paired else []):
                 if found.unequal:
                     self._warn(launch, f"{workload}, warm-up: {describe_unequal(other, launch.entrant, found)}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from deadheat.accuracy.task import PreparedTask
+from deadheat.chat_template import TEMPLATE_TOKENS
 from deadheat.plan.model import Plan
 from deadheat.plan.sweep import Setup, expand
 from deadheat.plan.workload import WorkloadPlan
@@ -31,7 +32,7 @@ class Lineup:
     def __init__(self, plan: Plan, *, bare: bool, venue: Venue | None = None, offline_ok: bool = False) -> None:
         """With `offline_ok`, a hub that cannot be reached is one more problem rather than an error."""
         self.plan, self.bare, self.venue = plan, bare, venue or Venue()
-        self.setbacks: list[str] = []
+        self._setbacks: list[str] = []
         adapters = [adapter_for(name, engine, plan) for name, engine in plan.engines.items()]
         setups = expand(plan)
         try:
@@ -40,7 +41,7 @@ class Lineup:
             if not offline_ok:
                 raise
             self.tokenizer = Tokenizer()
-            self.setbacks.append(str(error))
+            self._setbacks.append(str(error))
         scratch = Path(tempfile.mkdtemp(prefix="deadheat-"))
         weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         prose, all_ignore_eos = Prose(self.tokenizer), all(adapter.honours_ignore_eos for adapter in adapters)
@@ -78,10 +79,14 @@ class Lineup:
         return among(self.venue.gpus, in_use) if in_use else []
 
     def plan_problems(self) -> list[str]:
-        problems = list(self.setbacks)
+        problems = list(self._setbacks)
         for entrant in self.entrants:
             problems += [f"{entrant.spec.id}: {said}" for said in preview(entrant.adapter, entrant.spec).problems]
         return [self.redact(problem) for problem in (*problems, *self.venue.problems(self))]
+
+    def check_plan(self) -> None:
+        if problems := self.plan_problems():
+            raise InputError("\n".join(problems))
 
     def machine_problems(self) -> dict[str, list[str]]:
         """By entrant. A cluster's nodes each check themselves, when a launch reaches them."""
@@ -100,7 +105,7 @@ class Lineup:
 
 def _template_room(workload: WorkloadPlan) -> int:
     """A server adds tokens of its own, so a row that only just fits by our count would be refused or cut."""
-    return 64 if workload.api == "chat" else 2
+    return TEMPLATE_TOKENS if workload.api == "chat" else 2
 
 
 def _greater(first: Demand, second: Demand) -> Demand:

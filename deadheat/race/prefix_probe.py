@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from deadheat.chat_template import TEMPLATE_TOKENS
 from deadheat.race.lineup import Lineup
 from deadheat.race.twice import Twice
 from engines.running import RunningEngine
@@ -25,7 +26,6 @@ _PAIRS = 3
 _FEWEST_TOKENS = 320  # Only whole blocks are cached, and a block has up to 128 tokens.
 _MOST_TOKENS = 4096
 _OUTPUT_TOKENS = 2  # A first token may print nothing.
-_TEMPLATE_TOKENS = 64
 
 
 def probe_prefix_cache(lineup: Lineup, engine: RunningEngine) -> PrefixProbe | None:
@@ -64,4 +64,4 @@ def probe_prefix_cache(lineup: Lineup, engine: RunningEngine) -> PrefixProbe | N
 
 
 def _room(engine: RunningEngine) -> int:
-    return engine.context - _TEMPLATE_TOKENS - _OUTPUT_TOKENS if engine.context else _MOST_TOKENS
+    return engine.context - TEMPLATE_TOKENS - _OUTPUT_TOKENS if engine.context else _MOST_TOKENS

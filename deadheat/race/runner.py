@@ -12,7 +12,6 @@ from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
 from deadheat.race.order import running_order, stops_for_unequal_work
 from deadheat.race.venue import Venue
-from loadgen.errors import InputError
 from reports.analysis import Analysis
 from reports.folder import RunFolder
 
@@ -22,8 +21,7 @@ def run_race(
 ) -> Analysis:
     """Whatever ends the race, what was measured is saved and reported. An interrupt is in its status."""
     lineup = Lineup(plan, bare=bare, venue=venue)
-    if problems := lineup.plan_problems():
-        raise InputError("\n".join(problems))
+    lineup.check_plan()
     folder = RunFolder(out)
     if resume:
         folder.read()

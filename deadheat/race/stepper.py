@@ -39,6 +39,7 @@ from reports.summary import Step
 
 _WARM_UP_STREAMS = 4
 _IDLE_WITHIN_S = 60
+_QUICK_TOKEN_S = 0.01  # Until a request is timed. Too slow a guess would hire too few load workers.
 
 
 class Stepper:
@@ -62,7 +63,7 @@ class Stepper:
         self._targets = fleet.targets(workload.record.api)
         self._already_run = [step for step in ledger.steps_of(launch) if step.workload == workload.name]
         self._seed = f"{lineup.plan.seed}/{workload.name}/{launch.round}"
-        self._lifetime_s = workload.content.mean_output * 0.01
+        self._lifetime_s = workload.content.mean_output * _QUICK_TOKEN_S
         self._left_work = False
 
     def warm_up(self) -> Requests:

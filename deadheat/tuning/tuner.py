@@ -39,8 +39,7 @@ class Tuner:
             raise InputError("A running server's settings cannot be changed. Tune engines that deadheat starts.")
         self._plan, self._out, self._launches, self._resume, self._observer = plan, out, launches, resume, observer
         self._lineup = lineup = Lineup(plan, bare=False)
-        if problems := lineup.plan_problems():
-            raise InputError("\n".join(problems))
+        lineup.check_plan()
         if problems := [f"{name}: {said}" for name, own in lineup.machine_problems().items() for said in own]:
             raise EngineError("\n".join(problems))
 

@@ -18,7 +18,8 @@ def check_writable(output: Path) -> None:
     """Asked before the search, which may take hours."""
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        (output.open("a") if output.exists() else tempfile.TemporaryFile(dir=output.parent)).close()
+        with output.open("ab") if output.exists() else tempfile.TemporaryFile(dir=output.parent):
+            pass
     except OSError as error:
         raise InputError(f"Could not write {output}: {error.strerror}. Name another file with -o.") from None
 

@@ -50,8 +50,7 @@ def conform(
     observer = observer or Observer()
     keys = {"model": model, "url": url, "image": image, "api_key_env": api_key_env}
     lineup = Lineup(plan_for(name, plan, keys, max_context), bare=True)
-    if problems := lineup.plan_problems():
-        raise InputError("\n".join(problems))
+    lineup.check_plan()
     if name in lineup.skipped:
         raise InputError(f"{name} would not race: {lineup.skipped[name]}")
     entrant = next((found for found in lineup.entrants if found.spec.id == name), lineup.entrants[0])

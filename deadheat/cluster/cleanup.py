@@ -13,13 +13,13 @@ from engines.runtimes import ownership, remove_orphans
 _WHEN_STDIN_CLOSES = 'exec 3<&0; (read -r _ <&3; exec "$@") &'
 
 
-def swept_folder() -> Path:
+def scratch_folder() -> Path:
     """A scratch folder. When this process ends, however it ends, that goes, and so does any engine that it started."""
     folder = tempfile.mkdtemp(prefix="deadheat-")
     theirs, _ours = os.pipe()  # Ours is never written to, and closes only with this process.
-    sweep = [sys.executable, "-P", "-m", __name__, ownership.mark(), folder]
+    clean_up = [sys.executable, "-P", "-m", __name__, ownership.mark(), folder]
     quiet = subprocess.DEVNULL
-    command = ["sh", "-c", _WHEN_STDIN_CLOSES, "sweeper", *sweep]
+    command = ["sh", "-c", _WHEN_STDIN_CLOSES, "cleanup", *clean_up]
     subprocess.run(command, stdin=theirs, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True, check=True)
     os.close(theirs)
     return Path(folder)
