@@ -1,5 +1,6 @@
-"""`deadheat init`, `engines` and `clean`."""
+"""`deadheat init`, `schema`, `engines` and `clean`."""
 
+import json
 import sys
 import textwrap
 from importlib.resources import files
@@ -19,6 +20,13 @@ def init(plan: Annotated[Path, Argument(help="Where to write it.")] = Path("benc
     except FileExistsError:
         raise InputError(f"{plan} already exists. Edit it, or give another name.") from None
     print(f"Wrote {plan}. Check it with: deadheat run {plan} --dry-run")
+
+
+def schema() -> None:
+    """Print the plan's JSON Schema, for an editor."""
+    from deadheat.plan.schema import plan_schema
+
+    print(json.dumps(plan_schema(), indent=1))
 
 
 def engines() -> None:

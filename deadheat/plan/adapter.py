@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from deadheat.plan.engine import Word
-from deadheat.plan.table import Table, known_keys, listed, suggest
+from deadheat.plan.table import Shorthand, Table, known_keys, listed, suggest
 from engines.settings import Settings
 from engines.telemetry.vocabulary import Quantity
 from loadgen.redaction import Redactor
@@ -62,7 +62,7 @@ def _options(words: list[str]) -> list[str]:
 
 
 AdapterName = Annotated[str, AfterValidator(_name)]
-Words = Annotated[list[Word], BeforeValidator(_words)]
+Words = Annotated[list[Word], Shorthand(_words, lambda _: {"type": "string"})]
 """A list, or one line that is split as a shell would split it."""
 Route = Annotated[str, AfterValidator(_route)]
 Place = Annotated[str, AfterValidator(_place)]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from deadheat.plan.table import known_keys
 from engines.settings import Settings
@@ -40,4 +40,8 @@ def _value(key: str, value: Any) -> Any:
         raise ValueError(f"{key}: {said}.") from None
 
 
-Choices = Annotated[dict[str, list[Any]], BeforeValidator(_checked)]
+Choices = Annotated[
+    dict[str, list[Any]],
+    BeforeValidator(_checked),
+    Field(json_schema_extra={"propertyNames": {"enum": [*TABLE_KEYS, *Settings.model_fields]}}),
+]

@@ -2,16 +2,19 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from deadheat.plan.lengths import TokenLengths
 from deadheat.plan.presets import PRESETS
-from deadheat.plan.table import Table, known_keys, suggest
+from deadheat.plan.table import Shorthand, Table, known_keys, suggest
 from loadgen import limits
 
 Weights = Annotated[
     dict[str, PositiveFloat],
-    BeforeValidator(lambda given: dict.fromkeys(given, 1) if isinstance(given, list) else given),
+    Shorthand(
+        lambda given: dict.fromkeys(given, 1) if isinstance(given, list) else given,
+        lambda _: {"type": "array", "items": {"type": "string"}},
+    ),
 ]
 SYNTHETIC_KEYS = ("preset", "prompt_tokens", "shared_prefix_tokens", "shared_prefix_groups")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 
 from deadheat.plan.choices import TABLE_KEYS, Choices
-from deadheat.plan.table import Table, known_keys, listed
+from deadheat.plan.table import Shorthand, Table, known_keys, listed
 from engines.settings import Settings
 from engines.spec import RuntimeName
 from loadgen.balance import Balance
@@ -16,7 +16,7 @@ def _word(given: Any) -> Any:
     return str(given) if type(given) in (int, float) else given
 
 
-Word = Annotated[str, BeforeValidator(_word)]
+Word = Annotated[str, Shorthand(_word, lambda _: {"type": "number"})]
 """Text that people also type as a bare number."""
 Gpus = Annotated[list[Word], listed]
 Cores = Annotated[list[NonNegativeInt], listed]

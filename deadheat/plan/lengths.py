@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from deadheat.plan.table import Table
+from deadheat.plan.table import Shorthand, Table
 from loadgen import limits
 from loadgen.workloads.lengths import Lengths
 
@@ -48,4 +48,4 @@ def _number_as_table(given: Any) -> Any:
     return {"min": given, "max": given}
 
 
-TokenLengths = Annotated[LengthsPlan, BeforeValidator(_number_as_table)]
+TokenLengths = Annotated[LengthsPlan, Shorthand(_number_as_table, lambda _: {"type": "integer", "minimum": 1})]

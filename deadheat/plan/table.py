@@ -1,12 +1,31 @@
 """What every table of the plan has in common."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler, model_validator
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, core_schema
 
-listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+
+@dataclass(frozen=True)
+class Shorthand:
+    """Another way to write a value: how to spell it out, and its JSON Schema, given that of the long form."""
+
+    expand: Callable[[Any], Any]
+    schema: Callable[[JsonSchemaValue], JsonSchemaValue]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(self.expand, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        long_form = handler(schema)
+        return {"anyOf": [long_form, self.schema(long_form)]}
+
+
+listed = Shorthand(lambda given: given if isinstance(given, list | tuple) else [given], lambda array: array["items"])
 """One value stands for a list of one."""
 
 
