@@ -1,0 +1,60 @@
+"""All that users can write a program, a command or a plan against, as found in the code."""
+
+import dataclasses
+import inspect
+
+import typer
+
+import deadheat
+from deadheat.cli import app
+from deadheat.plan.schema import plan_schema
+
+OURS = ("deadheat", "reports", "engines", "loadgen")
+
+
+def commands():
+    return typer.main.get_command(app).commands
+
+
+def plan_keys():
+    """Dotted, with * for a name that the user chooses."""
+    schema = plan_schema()
+
+    def under(node, path):
+        if "$ref" in node:
+            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
+        for option in node.get("anyOf", []):
+            yield from under(option, path)
+        for key, inner in node.get("properties", {}).items():
+            yield f"{path}{key}"
+            yield from under(inner, f"{path}{key}.")
+        for inner in (node.get("additionalProperties"), *node.get("patternProperties", {}).values()):
+            if isinstance(inner, dict):
+                yield from under(inner, f"{path}*.")
+
+    return list(dict.fromkeys(under(schema, "")))
+
+
+def everything():
+    for name in deadheat.__all__:
+        yield from (f"python {line}" for line in _described(name, getattr(deadheat, name)))
+    for name, command in commands().items():
+        yield f"command {name}"
+        yield from (f"command {name} {flag}" for parameter in command.params for flag in parameter.opts)
+    yield from (f"plan {key}" for key in plan_keys())
+
+
+def _described(name, value):
+    yield name
+    if inspect.isfunction(value):
+        for position, parameter in enumerate(inspect.signature(value).parameters.values()):
+            by_place = f" #{position}" * (parameter.kind != parameter.KEYWORD_ONLY)
+            if parameter.name not in ("self", "cls"):
+                yield f"{name}({parameter.name}{by_place})"
+    elif inspect.isclass(value) and value.__module__.startswith(OURS):
+        inherited = {member for base in value.__mro__[1:] if base.__name__ in deadheat.__all__ for member in dir(base)}
+        members = {*vars(value), *vars(value).get("__annotations__", ())} - inherited
+        members |= {field.name for field in dataclasses.fields(value)} if dataclasses.is_dataclass(value) else set()
+        for member in sorted(member for member in members if not member.startswith(("_", "model_config"))):
+            found = vars(value).get(member)
+            yield from _described(f"{name}.{member}", found if inspect.isfunction(found) else None)

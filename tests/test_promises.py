@@ -1,0 +1,48 @@
+"""What was released keeps working: every public name, and every run folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+import deadheat
+from tests import surface
+
+HERE = Path(__file__).parent
+PROMISED = set((HERE / "promises.txt").read_text().splitlines())
+
+
+def test_nothing_that_was_promised_has_gone():
+    assert sorted(PROMISED - set(surface.everything())) == []
+
+
+def test_all_that_is_public_is_promised():
+    assert sorted(set(surface.everything()) - PROMISED) == [], "add these to tests/promises.txt, or make them private"
+
+
+def as_written(old, new):
+    """`new`, without the fields that were added since."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: as_written(value, new.get(key, "gone")) for key, value in old.items()}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(as_written, old, new))
+    return pytest.approx(new) if isinstance(new, float) else new
+
+
+def test_a_folder_of_format_1_gives_the_figures_that_it_gave_when_written():
+    written = json.loads((HERE / "format-1/summary.json").read_text())
+    now = json.loads(msgspec.json.encode(deadheat.open_run(HERE / "format-1").summary))
+    assert (len(written["steps"]), written["verdicts"][0]["rounds"]) == (4, 2)
+    for verdict in written["verdicts"]:
+        del verdict["sentence"]  # Words may get better.
+    for part in ("entrants", "launches", "steps", "peaks", "verdicts", "accuracy"):
+        assert written[part] == as_written(written[part], now[part])
+
+
+def test_a_folder_of_a_newer_format_is_refused_by_name(tmp_path):
+    manifest = Path(shutil.copytree(HERE / "format-1", tmp_path / "run"), "run.json")
+    manifest.write_text(json.dumps({"format": 2, "all else": "has changed"}))
+    with pytest.raises(deadheat.InputError, match=r"format 2, and this deadheat reads up to format 1\. Upgrade"):
+        deadheat.open_run(manifest.parent)
