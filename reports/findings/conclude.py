@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from reports import units
 from reports.findings import sentences
 from reports.findings.accuracy import accuracy_doubts, accuracy_held, lost_accuracy
-from reports.findings.curves import crossover
+from reports.findings.landmarks import crossover
 from reports.findings.launches import Launches
 from reports.findings.values import Answer, Standing, Verdict
 from reports.findings.verdict import Side, decide, primary_metric

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from reports.findings import curves
+from reports.findings import landmarks
 from reports.findings.bracket import curve
 from reports.findings.intervals import geometric_mean
 from reports.findings.values import Bound, Capacity, Estimate, Standing
@@ -41,10 +41,12 @@ def find_standing(
         return standing
     (kind,) = steps[0].load
     rounds = [curve(of_round) for of_round in steps_by_round]
-    knee, queues = (curves.in_most_rounds([find(c) for c in rounds]) for find in (curves.knee, curves.queues_from))
+    knee, queues = (
+        landmarks.in_most_rounds([find(c) for c in rounds]) for find in (landmarks.knee, landmarks.queues_from)
+    )
     standing.load_kind = kind
     standing.knee, standing.queues_from = {kind: knee} if knee else None, {kind: queues} if queues else None
-    standing.sustained_requests_per_s = curves.in_most_rounds([curves.sustained(c) for c in rounds])
+    standing.sustained_requests_per_s = landmarks.in_most_rounds([landmarks.sustained(c) for c in rounds])
     if counted := [(step.cached_share, step.prompt_tokens or 0) for step in steps if step.cached_share is not None]:
         standing.cached_share = sum(share * tokens for share, tokens in counted) / sum(tokens for _, tokens in counted)
     if standing.bound in ("none", "unknown"):

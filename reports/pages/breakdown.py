@@ -6,7 +6,7 @@ import msgspec
 
 from reports import units
 from reports.pages import results
-from reports.pages.lineup import PER_SECOND, Lineup, Metric, Point, latency
+from reports.pages.curves import PER_SECOND, Curves, Metric, Point, latency
 from reports.pages.table import Column, Table, entrant_cell, words
 from reports.summary import Part, Step
 
@@ -16,10 +16,10 @@ _PROMPT = Metric(
 )
 
 
-def by_part(lineup: Lineup) -> Table[tuple[str, Point]]:
-    """Each part is lined up over rounds as if it were a step of its own."""
+def by_part(curves: Curves) -> Table[tuple[str, Point]]:
+    """Each part is gathered over rounds as if it were a step of its own."""
     rows = []
-    for point in lineup.points:
+    for point in curves.points:
         steps = defaultdict(list)
         for step in point.steps:
             for part in step.parts:
@@ -28,7 +28,7 @@ def by_part(lineup: Lineup) -> Table[tuple[str, Point]]:
     metrics = [*results.HEADLINE, latency("E2E", "p50"), PER_SECOND, _PROMPT, _CACHED]
     columns: list[Column[tuple[str, Point]]] = [
         words("Entrant", lambda row: entrant_cell(row[1].entrant)),
-        Column(lineup.load_kind.capitalize(), lambda row: units.level(row[1].level)),
+        Column(curves.load_kind.capitalize(), lambda row: units.level(row[1].level)),
         words("Part", lambda row: row[0]),
         *map(_of_point, [*map(results.over_rounds, metrics), *results.REQUEST_COUNTS]),
     ]

@@ -9,7 +9,7 @@ from typing import Any
 
 from reports import units
 from reports.pages import results
-from reports.pages.lineup import PER_GPU_HOUR, PER_SECOND, PERCENTILES, Lineup, Metric, Point, latency
+from reports.pages.curves import PER_GPU_HOUR, PER_SECOND, PERCENTILES, Curves, Metric, Point, latency
 from reports.pages.table import Table
 from reports.pages.text import printable
 from reports.run import Load
@@ -33,7 +33,7 @@ _PER_USER = Metric(
 class Chart:
     title: str
     hint: str
-    lineup: Lineup
+    curves: Curves
     views: Mapping[str, tuple[Metric | None, Metric]]
     """The x and y for each position of the percentile switch, or for `only`. With no x, it is the load."""
     knees: Mapping[str, Load | None] = field(default_factory=dict)
@@ -41,26 +41,26 @@ class Chart:
     @property
     def table(self) -> Table[Point]:
         metrics = (metric for axes in self.views.values() for metric in axes if metric)
-        return results.curve(self.lineup, list(dict.fromkeys(metrics)))
+        return results.curve(self.curves, list(dict.fromkeys(metrics)))
 
     @property
     def figure(self) -> dict[str, Any]:
         return {"views": {name: self._view(x, y) for name, (x, y) in self.views.items()}}
 
     def _view(self, x: Metric | None, y: Metric) -> dict[str, Any]:
-        curves = defaultdict(list)
-        for point in self.lineup.points:
-            curves[point.entrant].append(self._dot(point, x, y))
-        drawn = [dot for dots in curves.values() for dot in dots if dot["y"] is not None]
+        by_entrant = defaultdict(list)
+        for point in self.curves.points:
+            by_entrant[point.entrant].append(self._dot(point, x, y))
+        drawn = [dot for dots in by_entrant.values() for dot in dots if dot["y"] is not None]
         return {
             "x": self._axis(x, [dot["x"] for dot in drawn]) if x else self._load_axis,
             "y": self._axis(y, [dot[end] for dot in drawn for end in ("low", "high")]),
             "empty": not drawn,
-            "curves": [{"entrant": entrant, "dots": dots} for entrant, dots in curves.items()],
+            "curves": [{"entrant": entrant, "dots": dots} for entrant, dots in by_entrant.items()],
         }
 
     def _axis(self, metric: Metric, values: list[float]) -> dict[str, Any]:
-        targets = parse_targets(self.lineup.workload.slo)
+        targets = parse_targets(self.curves.workload.slo)
         limit = next((t.limit_ms for t in targets if f"{t.metric.upper()} p{100 * t.q:g}" == metric.title), None)
         values = [*values, limit] if limit else values
         spreads = metric.unit == "ms" or metric.title == "Cost"
@@ -71,7 +71,7 @@ class Chart:
     @cached_property
     def _load_axis(self) -> dict[str, Any]:
         """Searched loads crowd together, so a tick is kept only if there is room, the listed loads first."""
-        points = sorted(self.lineup.points, key=lambda point: not _is_listed(point))
+        points = sorted(self.curves.points, key=lambda point: not _is_listed(point))
         levels = [point.level for point in points]
         room = math.log(max(levels) / min(levels)) / _MOST_TICKS
         ticks: list[float] = []
@@ -79,7 +79,7 @@ class Chart:
             if all(abs(math.log(level / tick)) >= room for tick in ticks):
                 ticks.append(level)
         return {
-            "title": _LOAD_AXES.get(self.lineup.load_kind, "Load"),
+            "title": _LOAD_AXES.get(self.curves.load_kind, "Load"),
             "log": True,
             "span": [min(levels), max(levels)],
             "ticks": ticks,
@@ -89,7 +89,7 @@ class Chart:
     @cached_property
     def _rounds(self) -> dict[str, set[int]]:
         rounds = defaultdict(set)
-        for step in self.lineup.steps:
+        for step in self.curves.steps:
             rounds[step.entrant].add(step.round)
         return rounds
 
@@ -129,28 +129,28 @@ class Chart:
         }
 
 
-def of_workload(lineup: Lineup) -> list[Chart]:
+def of_workload(curves: Curves) -> list[Chart]:
     """Against load."""
-    if not lineup.has_data:
+    if not curves.has_data:
         return []
     latencies = {"TTFT": "Time to first token", "ITL": "Inter-token latency"}
-    targeted = {target.metric for target in parse_targets(lineup.workload.slo)}
+    targeted = {target.metric for target in parse_targets(curves.workload.slo)}
     others = {"TPOT": "Time per output token", "E2E": "End-to-end latency"}
     latencies |= {name: title for name, title in others.items() if name.lower() in targeted}
     return [
         *(
-            Chart(title, "lower is better", lineup, {each: (None, latency(name, each)) for each in PERCENTILES})
+            Chart(title, "lower is better", curves, {each: (None, latency(name, each)) for each in PERCENTILES})
             for name, title in latencies.items()
         ),
-        *(Chart(f"Output tokens {y.unit}", "higher is better", lineup, {"only": (None, y)}) for y in lineup.hourly),
+        *(Chart(f"Output tokens {y.unit}", "higher is better", curves, {"only": (None, y)}) for y in curves.hourly),
     ]
 
 
-def trade_offs(summary: Summary, lineup: Lineup) -> list[Chart]:
+def trade_offs(summary: Summary, curves: Curves) -> list[Chart]:
     """One figure against another, with a dot for each load."""
-    if not lineup.has_data:
+    if not curves.has_data:
         return []
-    knees = {each.entrant: each.knee for each in summary.standings if each.workload == lineup.workload.name}
+    knees = {each.entrant: each.knee for each in summary.standings if each.workload == curves.workload.name}
     prices = {entrant.id: entrant.price_per_hour for entrant in summary.entrants}
 
     def per_million(step: Step) -> float | None:
@@ -161,19 +161,19 @@ def trade_offs(summary: Summary, lineup: Lineup) -> list[Chart]:
     by_throughput = {each: (PER_SECOND, latency("E2E", each)) for each in PERCENTILES}
     by_latency = {each: (latency("TTFT", each), cost) for each in PERCENTILES}
     charts = [
-        Chart("Latency against throughput", "lower right is better", lineup, by_throughput, knees),
-        Chart("Cost against latency", "lower left is better", lineup, by_latency),
+        Chart("Latency against throughput", "lower right is better", curves, by_throughput, knees),
+        Chart("Cost against latency", "lower left is better", curves, by_latency),
         *(
-            Chart("Throughput against each user's speed", "upper right is better", lineup, {"only": (_PER_USER, y)})
-            for y in lineup.hourly
+            Chart("Throughput against each user's speed", "upper right is better", curves, {"only": (_PER_USER, y)})
+            for y in curves.hourly
         ),
     ]
     return [chart for chart in charts if _has_dots(chart)]
 
 
-def first_percentile(lineup: Lineup) -> str:
+def first_percentile(curves: Curves) -> str:
     """That of the first target, so that its line shows at once."""
-    wanted = (f"p{100 * target.q:g}" for target in parse_targets(lineup.workload.slo))
+    wanted = (f"p{100 * target.q:g}" for target in parse_targets(curves.workload.slo))
     return next((each for each in wanted if each in PERCENTILES), PERCENTILES[0])
 
 
@@ -183,4 +183,4 @@ def _is_listed(point: Point) -> bool:
 
 def _has_dots(chart: Chart) -> bool:
     x, y = next(iter(chart.views.values()))
-    return any(x and point.spread(x) and point.spread(y) for point in chart.lineup.points)
+    return any(x and point.spread(x) and point.spread(y) for point in chart.curves.points)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from reports import units
-from reports.pages.lineup import Lineup
+from reports.pages.curves import Curves
 from reports.pages.text import printable
 from reports.percentiles import requests_needed
 from reports.summary import Step
@@ -16,17 +16,17 @@ _MOST_STEPS = 400
 """In a whole report, to keep it small enough to send."""
 
 
-def choices(lineup: Lineup, workloads: int) -> list[Step]:
+def choices(curves: Curves, workloads: int) -> list[Step]:
     """Every round's steps, or as many rounds' as there is room for."""
-    steps = [step for step in lineup.steps if step.timeline or step.tails or step.waterfall]
+    steps = [step for step in curves.steps if step.timeline or step.tails or step.waterfall]
     rounds = sorted(Counter(step.round for step in steps).items())
     totals = accumulate(count for _, count in rounds)
     fitting = [number for (number, _), total in zip(rounds, totals, strict=True) if total * workloads <= _MOST_STEPS]
     return [step for step in steps if step.round <= max(fitting, default=rounds[0][0])]
 
 
-def note(lineup: Lineup, steps: list[Step]) -> str:
-    later = any(step.round > max(shown.round for shown in steps) for step in lineup.steps)
+def note(curves: Curves, steps: list[Step]) -> str:
+    later = any(step.round > max(shown.round for shown in steps) for step in curves.steps)
     return "Later rounds are left out here; summary.json has them." if later else ""
 
 

@@ -18,9 +18,9 @@ from reports.pages import (
     what_if,
     why,
 )
+from reports.pages.curves import PERCENTILES, workload_curves
 from reports.pages.definitions import DEFINITIONS
 from reports.pages.featured import featured
-from reports.pages.lineup import PERCENTILES, line_up
 from reports.pages.packing import pack
 from reports.pages.templating import inline, templates_of
 from reports.summary import Summary
@@ -30,7 +30,7 @@ def render(summary: Summary) -> str:
     drawn = featured(summary)  # They come first, so that no two curves share a colour.
     lanes = {name: index for index, name in enumerate(dict.fromkeys(e.id for e in [*drawn, *summary.entrants]))}
     page = _environment().get_template("report.html")
-    return page.render(summary=summary, lineups=line_up(summary), lanes=lanes, featured=drawn)
+    return page.render(summary=summary, all_curves=workload_curves(summary), lanes=lanes, featured=drawn)
 
 
 @cache

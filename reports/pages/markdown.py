@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from reports.pages import accuracy, answer, breakdown, circumstances, problems, results, start_up, study, why
+from reports.pages.curves import Curves, workload_curves
 from reports.pages.definitions import DEFINITIONS
-from reports.pages.lineup import Lineup, line_up
 from reports.pages.problems import Problem
 from reports.pages.table import Cell, Table
 from reports.pages.text import printable
@@ -40,20 +40,20 @@ def _blocks(summary: Summary) -> Iterator[str]:
         yield from titled("### Every pair", answer.pairs(summary, found.workload))
     if summary.answers:
         yield answer.METHOD
-    if standing := problems.standing(summary):
-        yield from _problem(standing)
+    if unfinished := problems.unfinished(summary):
+        yield from _problem(unfinished)
     for problem in problems.of_run(summary):
         yield from _problem(problem)
-    for lineup in line_up(summary):
-        yield from _workload(lineup)
-        if diagnosis := why.diagnosis(summary, lineup.workload.name):
+    for curves in workload_curves(summary):
+        yield from _workload(curves)
+        if diagnosis := why.diagnosis(summary, curves.workload.name):
             yield "### Why, and what to change"
             yield from (block for finding in diagnosis for block in _problem(finding))
-        if spikes := titled("### After the spike", why.spikes(lineup)):
+        if spikes := titled("### After the spike", why.spikes(curves)):
             yield from [*spikes, why.SPIKE]
-        for title, table in why.readings(lineup):
+        for title, table in why.readings(curves):
             yield from titled(f"### {title}", table)
-        yield from titled("### Landmarks", answer.landmarks(summary, lineup.workload.name))
+        yield from titled("### Landmarks", answer.landmarks(summary, curves.workload.name))
 
     yield from _accuracy(summary)
     yield from titled("## Checks", circumstances.checks(summary))
@@ -88,21 +88,21 @@ def _studies(summary: Summary) -> Iterator[str]:
     yield from titled("## Combinations that were skipped", study.skipped(summary))
 
 
-def _workload(lineup: Lineup) -> Iterator[str]:
-    yield f"## {_text(lineup.workload.name)}"
-    yield _text(lineup.workload.description)
-    yield from map(_text, lineup.workload.notes)
-    if not lineup.has_data:
+def _workload(curves: Curves) -> Iterator[str]:
+    yield f"## {_text(curves.workload.name)}"
+    yield _text(curves.workload.description)
+    yield from map(_text, curves.workload.notes)
+    if not curves.has_data:
         yield f"There is {results.NO_DATA} for this workload."
-    if lineup.points:
-        yield _table(results.overview(lineup))
+    if curves.points:
+        yield _table(results.overview(curves))
         yield _text(f"{results.METHOD} Under a median are the lowest and highest round. {results.MARKS}")
-    for problem in problems.of_workload(lineup):
+    for problem in problems.of_workload(curves):
         yield from _problem(problem)
-    if lineup.points:
-        yield from titled("### By part, turn or phase", breakdown.by_part(lineup))
-        yield from titled("### Each step's latency and throughput", results.step_speed(lineup))
-        yield from titled("### Each step's requests and tokens", results.step_work(lineup))
+    if curves.points:
+        yield from titled("### By part, turn or phase", breakdown.by_part(curves))
+        yield from titled("### Each step's latency and throughput", results.step_speed(curves))
+        yield from titled("### Each step's requests and tokens", results.step_work(curves))
         yield results.LENGTHS
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from reports import units
-from reports.pages.lineup import Lineup, step_flags
+from reports.pages.curves import Curves, step_flags
 from reports.pages.table import Tone
 from reports.summary import FLAGS, Step, Summary
 
@@ -20,7 +20,7 @@ class Problem:
     advice: Sequence[str] = ()
 
 
-def standing(summary: Summary) -> Problem | None:
+def unfinished(summary: Summary) -> Problem | None:
     """Why this is not the report of a finished race, if it is not."""
     match summary.status:
         case "interrupted":
@@ -41,39 +41,39 @@ def of_run(summary: Summary) -> list[Problem]:
     return [*_failed_launches(summary), *_failed_checks(summary), *_warnings(summary)]
 
 
-def of_workload(lineup: Lineup) -> list[Problem]:
+def of_workload(curves: Curves) -> list[Problem]:
     """Errors, flags and the steps that were left out, the worst first."""
-    return [*_errors(lineup), *_caveats(lineup), *_advice(lineup)]
+    return [*_errors(curves), *_caveats(curves), *_advice(curves)]
 
 
-def _errors(lineup: Lineup) -> list[Problem]:
+def _errors(curves: Curves) -> list[Problem]:
     """For each entrant that had any: how many, of what kinds, at which loads, and what to do."""
     steps = defaultdict(list)
-    for step in lineup.steps:
+    for step in curves.steps:
         steps[step.entrant].append(step)
     return [_errors_of(entrant, own) for entrant, own in steps.items() if any(map(_went_wrong, own))]
 
 
-def _caveats(lineup: Lineup) -> list[Problem]:
+def _caveats(curves: Curves) -> list[Problem]:
     """Each flag explained, and the steps that were left out, with where that happened."""
     found = [
         Problem("doubt", flag, [FLAGS.get(flag, "A flag from a newer deadheat."), *_where(steps)])
-        for flag in step_flags(*lineup.steps)
-        if (steps := [step for step in lineup.steps if flag in step.flags])
+        for flag in step_flags(*curves.steps)
+        if (steps := [step for step in curves.steps if flag in step.flags])
     ]
     left_out = [
         f"{point.entrant} at {units.load(point.load)}: {', '.join(point.left_out)}"
-        for point in lineup.points
+        for point in curves.points
         if point.left_out
     ]
     return [*found, Problem("doubt", "Left out of the medians", left_out)] if left_out else found
 
 
-def _advice(lineup: Lineup) -> list[Problem]:
+def _advice(curves: Curves) -> list[Problem]:
     """What was advised for entrants that had no error to go with it."""
-    troubled = {step.entrant for step in lineup.steps if _went_wrong(step)}
+    troubled = {step.entrant for step in curves.steps if _went_wrong(step)}
     lines = _distinct(
-        f"{step.entrant}: {line}" for step in lineup.steps if step.entrant not in troubled for line in step.advice
+        f"{step.entrant}: {line}" for step in curves.steps if step.entrant not in troubled for line in step.advice
     )
     return [Problem("doubt", "Advice", advice=lines)] if lines else []
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from reports import units
-from reports.pages.lineup import PER_SECOND, Lineup, Metric, Point, has_data, latency, step_flags
+from reports.pages.curves import PER_SECOND, Curves, Metric, Point, has_data, latency, step_flags
 from reports.pages.table import Cell, Column, Table, entrant_cell, words
 from reports.summary import Step
 
@@ -28,28 +28,28 @@ AGAINST_TARGETS = [
 ]
 
 
-def overview(lineup: Lineup) -> Table[Point]:
+def overview(curves: Curves) -> Table[Point]:
     """A row for each entrant at each load."""
     columns: list[Column[Point]] = [
-        *_place(lineup),
-        *(over_rounds(metric) for metric in (*HEADLINE, PER_SECOND, *lineup.hourly)),
-        *map(over_rounds, AGAINST_TARGETS if lineup.workload.slo else []),
+        *_place(curves),
+        *(over_rounds(metric) for metric in (*HEADLINE, PER_SECOND, *curves.hourly)),
+        *map(over_rounds, AGAINST_TARGETS if curves.workload.slo else []),
         Column("Rounds", lambda point: str(len(point.measured))),
         *REQUEST_COUNTS,
         words("Notes", lambda point: Cell("; ".join(point.left_out + point.flags), tone="doubt")),
     ]
-    return Table(columns, lineup.points)
+    return Table(columns, curves.points)
 
 
-def curve(lineup: Lineup, metrics: Sequence[Metric]) -> Table[Point]:
+def curve(curves: Curves, metrics: Sequence[Metric]) -> Table[Point]:
     """The figures behind one chart."""
-    return Table([*_place(lineup), *map(over_rounds, metrics)], lineup.points)
+    return Table([*_place(curves), *map(over_rounds, metrics)], curves.points)
 
 
-def step_work(lineup: Lineup) -> Table[Step]:
+def step_work(curves: Curves) -> Table[Step]:
     """What each step asked for and got."""
     columns: list[Column[Step]] = [
-        *_step_place(lineup),
+        *_step_place(curves),
         Column("Window", lambda step: units.number(step.window_s), "s"),
         Column("OK", lambda step: f"{step.requests.ok:,}"),
         Column("Failed", lambda step: _failures(step.requests.failed)),
@@ -61,14 +61,14 @@ def step_work(lineup: Lineup) -> Table[Step]:
         Column("Cached", lambda step: units.share(step.cached_share), "share"),
         words("Flags", lambda step: Cell(", ".join(step_flags(step)), tone="doubt")),
     ]
-    return Table(columns, lineup.steps)
+    return Table(columns, curves.steps)
 
 
-def step_speed(lineup: Lineup) -> Table[Step]:
+def step_speed(curves: Curves) -> Table[Step]:
     """How fast each step went."""
     latencies = [latency(name, each) for name in ("TTFT", "ITL") for each in ("p50", "p95", "p99")]
     metrics = [*latencies, latency("TPOT", "p50"), latency("TPOT", "p95"), latency("E2E", "p50")]
-    return Table([*_step_place(lineup), *map(_in_step, [*metrics, PER_SECOND, *lineup.hourly])], lineup.steps)
+    return Table([*_step_place(curves), *map(_in_step, [*metrics, PER_SECOND, *curves.hourly])], curves.steps)
 
 
 def over_rounds(metric: Metric) -> Column[Point]:
@@ -109,17 +109,17 @@ def _failures(count: int) -> Cell:
     return Cell(f"{count:,}", tone="bad" if count else None)
 
 
-def _place(lineup: Lineup) -> list[Column[Point]]:
+def _place(curves: Curves) -> list[Column[Point]]:
     return [
         words("Entrant", lambda point: entrant_cell(point.entrant)),
-        Column(lineup.load_kind.capitalize(), lambda point: units.level(point.level)),
+        Column(curves.load_kind.capitalize(), lambda point: units.level(point.level)),
     ]
 
 
-def _step_place(lineup: Lineup) -> list[Column[Step]]:
+def _step_place(curves: Curves) -> list[Column[Step]]:
     return [
         words("Entrant", lambda step: entrant_cell(step.entrant)),
-        Column(lineup.load_kind.capitalize(), lambda step: units.level(*step.load.values())),
+        Column(curves.load_kind.capitalize(), lambda step: units.level(*step.load.values())),
         Column("Round", lambda step: str(step.round)),
         words("Status", lambda step: Cell(step.status, tone=None if step.status == "complete" else "bad")),
     ]

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from reports import units
 from reports.pages import accuracy, problems, results, study, why
-from reports.pages.lineup import PER_SECOND, Lineup, Point, line_up
+from reports.pages.curves import PER_SECOND, Curves, Point, workload_curves
 from reports.pages.problems import Problem
 from reports.pages.table import Cell, Column, Table, words
 from reports.pages.text import printable
@@ -28,17 +28,17 @@ def render(summary: Summary) -> RenderableType:
 
 
 def _blocks(summary: Summary) -> Iterator[RenderableType]:
-    if standing := problems.standing(summary):
-        yield _problem(standing)
-    lineups = line_up(summary)
-    for lineup in lineups:
-        heading = _text(lineup.workload.name, "bold") + _text(f"  {lineup.workload.description}", "dim")
-        yield Group(heading, _Figures(lineup) if lineup.points else _text(results.NO_DATA))
-        yield from map(_problem, problems.of_workload(lineup))
-        yield from map(_problem, why.diagnosis(summary, lineup.workload.name))
+    if unfinished := problems.unfinished(summary):
+        yield _problem(unfinished)
+    all_curves = workload_curves(summary)
+    for curves in all_curves:
+        heading = _text(curves.workload.name, "bold") + _text(f"  {curves.workload.description}", "dim")
+        yield Group(heading, _figures(curves) if curves.points else _text(results.NO_DATA))
+        yield from map(_problem, problems.of_workload(curves))
+        yield from map(_problem, why.diagnosis(summary, curves.workload.name))
     yield from map(_accuracy, accuracy.sections(summary))
     yield from map(_problem, problems.of_run(summary))
-    if any(lineup.has_data for lineup in lineups):
+    if any(curves.has_data for curves in all_curves):
         yield _text(f"{results.METHOD} {results.MARKS} ! marks a row that has a note under its table.", "dim")
     shown = {check.message for check in summary.checks} | {found.sentence for found in summary.truncation}
     for answer in summary.answers:
@@ -69,20 +69,14 @@ def _wrapped(table: Table[Any]) -> RichTable:
     return grid
 
 
-@dataclass(frozen=True)
-class _Figures:
-    """A workload's table, as full as the terminal allows. A figure is never cut."""
-
-    lineup: Lineup
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        columns: list[Column[Point]] = [
-            words("Entrant", lambda point: point.entrant),
-            Column(self.lineup.load_kind.capitalize().replace("Concurrency", "Conc."), _load),
-            *results.REQUEST_COUNTS,
-            *map(results.over_rounds, [*results.HEADLINE, PER_SECOND, *self.lineup.hourly]),
-        ]
-        yield _fitted(Table(columns, self.lineup.points), options.max_width)
+def _figures(curves: Curves) -> RenderableType:
+    columns: list[Column[Point]] = [
+        words("Entrant", lambda point: point.entrant),
+        Column(curves.load_kind.capitalize().replace("Concurrency", "Conc."), _load),
+        *results.REQUEST_COUNTS,
+        *map(results.over_rounds, [*results.HEADLINE, PER_SECOND, *curves.hourly]),
+    ]
+    return _Fitted(Table(columns, curves.points))
 
 
 def _accuracy(section: accuracy.Section) -> RenderableType:
@@ -97,6 +91,8 @@ def _accuracy(section: accuracy.Section) -> RenderableType:
 
 @dataclass(frozen=True)
 class _Fitted:
+    """Laid out once the terminal's width is known. A figure is never cut."""
+
     table: Table[Any]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:

@@ -5,8 +5,8 @@ from typing import Any
 
 from reports import units
 from reports.pages import results
+from reports.pages.curves import Curves, Metric, Point
 from reports.pages.featured import featured_ids
-from reports.pages.lineup import Lineup, Metric, Point
 from reports.pages.problems import Problem
 from reports.pages.table import Cell, Column, Table, entrant_cell, words
 from reports.summary import Step, Summary
@@ -74,7 +74,7 @@ def diagnosis(summary: Summary, workload: str) -> list[Problem]:
     ]
 
 
-def spikes(lineup: Lineup) -> Table[Step]:
+def spikes(curves: Curves) -> Table[Step]:
     """Round by round, since a median would hide the round that never recovered."""
 
     def recovery(step: Step) -> Cell | str:
@@ -90,11 +90,11 @@ def spikes(lineup: Lineup) -> Table[Step]:
         Column("Refused", lambda step: _count(step.spike.refused if step.spike else None)),
         Column("Recovery", recovery, "s"),
     ]
-    return Table(columns, [step for step in lineup.steps if step.spike and step.status == "complete"])
+    return Table(columns, [step for step in curves.steps if step.spike and step.status == "complete"])
 
 
-def readings(lineup: Lineup) -> Iterator[tuple[str, Table[Point]]]:
+def readings(curves: Curves) -> Iterator[tuple[str, Table[Point]]]:
     """A table for each source that gave anything. What an engine does not export stays in it, as a dash."""
     for title, metrics in _GROUPS.items():
-        if any(metric.read(step) is not None for metric in metrics for step in lineup.steps):
-            yield title, results.curve(lineup, metrics)
+        if any(metric.read(step) is not None for metric in metrics for step in curves.steps):
+            yield title, results.curve(curves, metrics)

@@ -3,7 +3,7 @@
 import pytest
 
 from engines.settings import SettingOutcome
-from reports.findings import curves
+from reports.findings import landmarks
 from reports.findings.capacity import find_capacity, find_peak
 from reports.run import Launch
 from tests.doubles.curves import bracketed, entrant, race, step, workload
@@ -81,8 +81,8 @@ def test_without_targets_the_peak_is_the_best_step_with_few_errors():
 def test_the_knee_the_first_queue_and_the_sustained_rate():
     rows = [(1, 100, 50, 1000), (4, 380, 55, 1050), (16, 1000, 120, 1600), (64, 1100, 4000, 5800)]
     curve = [step(load, tokens, ttft_ms=ttft, e2e_ms=e2e) for load, tokens, ttft, e2e in rows]
-    assert (curves.knee(curve), curves.knee(curve[:3])) == (16, None)
-    assert (curves.queues_from(curve), curves.queues_from(curve[:3])) == (64, None)
+    assert (landmarks.knee(curve), landmarks.knee(curve[:3])) == (16, None)
+    assert (landmarks.queues_from(curve), landmarks.queues_from(curve[:3])) == (64, None)
     rates = [step(rate, 100 * rate, kind="rate", ttft_ms=50, backlog_grew=rate > 8) for rate in (4, 8, 16)]
-    assert (curves.sustained(rates), curves.queues_from(rates)) == (8, 16)
-    assert (curves.in_most_rounds([16, None, 32]), curves.in_most_rounds([16, None])) == (16, None)
+    assert (landmarks.sustained(rates), landmarks.queues_from(rates)) == (8, 16)
+    assert (landmarks.in_most_rounds([16, None, 32]), landmarks.in_most_rounds([16, None])) == (16, None)

@@ -1,4 +1,4 @@
-"""Lining up the rounds: the only arithmetic between a `Summary` and a curve."""
+"""The rounds at each load, gathered: the only arithmetic between a `Summary` and a curve."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -113,7 +113,7 @@ def step_flags(*steps: Step) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Lineup:
+class Curves:
     """One workload's points, by load and then in the order of the entrants."""
 
     workload: Workload
@@ -140,8 +140,8 @@ class Lineup:
         return [metric for metric in (PER_GPU_HOUR, PER_HOUR) if metric in used]
 
 
-def line_up(summary: Summary) -> list[Lineup]:
-    return [Lineup(workload, _points(summary, workload)) for workload in summary.workloads]
+def workload_curves(summary: Summary) -> list[Curves]:
+    return [Curves(workload, _points(summary, workload)) for workload in summary.workloads]
 
 
 def _points(summary: Summary, workload: Workload) -> list[Point]:
