@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from reports.findings.intervals import mean_of
 from reports.findings.values import Estimate
-from reports.sweeps.samples import Series
+from reports.sweeps.samples import ByRound
 from reports.sweeps.values import Effect, Interaction, Measure
 from reports.sweeps.variance import Variance
 
@@ -45,12 +45,12 @@ class Design:
 
 
 class Effects:
-    def __init__(self, measure: Measure, series: Series, design: Design) -> None:
+    def __init__(self, measure: Measure, by_round: ByRound, design: Design) -> None:
         self._measure, self._design, self._logs = measure, design, measure != "accuracy"
         self._place = "workload" if self._logs else "task"
         self._margin = math.log1p(design.margin) if self._logs else design.margin
-        self._cells = {frozenset({**design.swept[key[0]], self._place: key[1]}.items()): key for key in series}
-        self._figures = {cell: (np.log if self._logs else np.array)(series[key]) for cell, key in self._cells.items()}
+        self._cells = {frozenset({**design.swept[key[0]], self._place: key[1]}.items()): key for key in by_round}
+        self._figures = {cell: (np.log if self._logs else np.array)(by_round[key]) for cell, key in self._cells.items()}
         self._variance = Variance(self._figures, self._place)
         self._contrasts = sum(len(levels) - 1 for levels in design.factors.values())
 

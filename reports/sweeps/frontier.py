@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, geometric_mean
 
 from reports.run import Entrant
-from reports.sweeps.samples import Series
+from reports.sweeps.samples import ByRound
 from reports.sweeps.values import Measure, Position
 
 _LOWER_IS_BETTER: dict[Measure, int] = {"throughput": -1, "e2e": 1, "energy": 1, "accuracy": -1}
 """One table's entrants all have one price, so throughput ranks their cost."""
 
 
-def find_positions(entrants: Sequence[Entrant], workload: str, series: Mapping[Measure, Series]) -> list[Position]:
-    accuracy = dict(_mean_accuracy(series.get("accuracy", {})))
-    speeds: list[tuple[Measure, Series]] = [item for item in series.items() if item[0] != "accuracy"]
+def find_positions(entrants: Sequence[Entrant], workload: str, by_round: Mapping[Measure, ByRound]) -> list[Position]:
+    accuracy = dict(_mean_accuracy(by_round.get("accuracy", {})))
+    speeds: list[tuple[Measure, ByRound]] = [item for item in by_round.items() if item[0] != "accuracy"]
     positions = []
     for entrant in entrants:
         key = entrant.id, workload
@@ -29,10 +29,10 @@ def find_positions(entrants: Sequence[Entrant], workload: str, series: Mapping[M
     return sorted(positions, key=lambda position: -position.figures.get("throughput", 0))
 
 
-def _mean_accuracy(series: Series) -> Iterator[tuple[str, float]]:
+def _mean_accuracy(by_round: ByRound) -> Iterator[tuple[str, float]]:
     """Over all tasks, for those that have them all."""
-    tasks, scores = {task for _, task in series}, defaultdict(list)
-    for (entrant, _), rounds in series.items():
+    tasks, scores = {task for _, task in by_round}, defaultdict(list)
+    for (entrant, _), rounds in by_round.items():
         scores[entrant].append(fmean(rounds))
     return ((entrant, fmean(own)) for entrant, own in scores.items() if len(own) == len(tasks))
 

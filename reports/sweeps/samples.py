@@ -8,7 +8,7 @@ from reports.run import Entrant, Load
 from reports.summary import Step, Summary
 from reports.sweeps.values import Measure
 
-Series = dict[tuple[str, str], list[float]]
+ByRound = dict[tuple[str, str], list[float]]
 """By entrant and by workload (for accuracy, task): a figure for each of the rounds. One with a gap is left out."""
 
 _AT_ONE_LOAD: dict[Measure, Callable[[Step], float | None]] = {
@@ -35,7 +35,7 @@ class Samples:
         found: dict[Measure, dict[tuple[str, str], dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
         for measure, entrant, place, round, value in (*self._throughput(), *self._at_one_load(), *self._accuracy()):
             found[measure][entrant, place][round] = value
-        self.series: dict[Measure, Series] = {
+        self.by_round: dict[Measure, ByRound] = {
             measure: {key: [own[n] for n in self.rounds] for key, own in each.items() if own.keys() >= {*self.rounds}}
             for measure, each in found.items()
         }
@@ -62,7 +62,7 @@ class Samples:
     def _accuracy(self) -> Iterator[tuple[Measure, str, str, int, float]]:
         for found in self._summary.accuracy:
             for round, score in found.by_round.items():
-                if score is not None and (found.entrant, round) in self._finished:
+                if (found.entrant, round) in self._finished:
                     yield "accuracy", found.entrant, found.task, round, score
 
 

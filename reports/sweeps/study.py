@@ -27,13 +27,13 @@ def _study(summary: Summary, name: str, entrants: Sequence[Entrant]) -> Study:
     samples = Samples(summary, entrants)
     study = Study(sweep=name, factors=factors, loads=samples.loads)
     swept, workloads = {entrant.id: entrant.swept for entrant in entrants}, [w.name for w in summary.workloads]
-    for measure, series in samples.series.items():
+    for measure, by_round in samples.by_round.items():
         design = Design(factors=factors, swept=swept, places=workloads, margin=summary.margin)
-        if series:
+        if by_round:
             study.effects += Effects(
-                measure, series, accuracy.design(summary, design) if measure == "accuracy" else design
+                measure, by_round, accuracy.design(summary, design) if measure == "accuracy" else design
             )
-    study.positions = [found for name in workloads for found in find_positions(entrants, name, samples.series)]
+    study.positions = [found for name in workloads for found in find_positions(entrants, name, samples.by_round)]
     study.notes = list(_notes(summary, study, entrants, samples))
     if summary.provisional:
         study.sentence = "Provisional: no effect is judged, and no setup named, until the last round has ended."
@@ -46,7 +46,7 @@ def _study(summary: Summary, name: str, entrants: Sequence[Entrant]) -> Study:
 
 
 def _notes(summary: Summary, study: Study, entrants: Sequence[Entrant], samples: Samples) -> Iterator[str]:
-    names, exact = {entrant.id for entrant in entrants}, samples.series.get("throughput", {})
+    names, exact = {entrant.id for entrant in entrants}, samples.by_round.get("throughput", {})
     lacking = [entrant.id for entrant in entrants if any((entrant.id, w.name) not in exact for w in summary.workloads)]
     if lacking and samples.rounds:
         yield (
