@@ -1,7 +1,7 @@
 """A recording as arrays: each request's latencies and counts, and when its tokens arrived."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -130,7 +130,9 @@ def _observe_group(group: pa.Table, window_ns: tuple[int, int], timed: bool) -> 
     return found, np.diff(times)[counted[1:]] / _NS_PER_MS
 
 
-def _token_counter(group: pa.Table, found: Requests, chunks: NDArray[Any]) -> Any:
+def _token_counter(
+    group: pa.Table, found: Requests, chunks: NDArray[Any]
+) -> Callable[[NDArray[Any]], NDArray[np.float64]]:
     """A function from a number of chunks, for each request, to the tokens in them."""
     totals, offsets = _flatten(group["chunk_totals"])
     has_totals = np.diff(offsets) > 0

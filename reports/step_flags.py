@@ -5,11 +5,11 @@ import numpy as np
 from reports.observations import Observations, Requests
 from reports.run import Entrant, StepRecord, Workload
 from reports.summary import Step
+from reports.targets import QUICKER_THAN_ANY_ENGINE_MS
 
 _TOLERATED_DELAY_MS = 5.0
 _TOLERATED_SHARE_OF_TTFT = 0.05
 _TOLERATED_IDLE_SHARE = 0.02  # A stream that waits for us is load that the engine did not get.
-_QUICKER_THAN_ANY_ENGINE_MS = 0.2
 _FEWEST_FOR_THROUGHPUT = 5
 _TEMPLATE_TOKENS = 100  # The longest chat templates in common use add about 70.
 
@@ -44,7 +44,7 @@ def _client_limited(step: Step) -> bool:
 
 def _buffered(step: Step, ok: Requests) -> bool:
     in_one_piece = ((ok["chunks"] == 1) & (ok["output_tokens"] >= 8)).sum() > len(ok) / 2
-    return bool(in_one_piece) or (step.itl_ms.p50 is not None and step.itl_ms.p50 < _QUICKER_THAN_ANY_ENGINE_MS)
+    return bool(in_one_piece) or (step.itl_ms.p50 is not None and step.itl_ms.p50 < QUICKER_THAN_ANY_ENGINE_MS)
 
 
 def _cap_ignored(ok: Requests) -> bool:

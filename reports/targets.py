@@ -14,7 +14,7 @@ from reports.percentiles import rank, requests_needed
 from reports.summary import Judgement
 
 _KEY = re.compile(r"(ttft|itl|tpot|e2e)_p([1-9]\d?(?:[._]\d{1,2})?)_ms")
-_NO_ENGINE_IS_QUICKER_MS = 0.2
+QUICKER_THAN_ANY_ENGINE_MS = 0.2
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def percentile_with(samples: NDArray[Any], infinite: int, q: float) -> float:
 
 def buffered(samples: NDArray[Any], target: Target) -> bool:
     """Tokens that a proxy hands over together would meet any target on their gaps."""
-    return target.metric in ("itl", "tpot") and bool((samples < _NO_ENGINE_IS_QUICKER_MS).sum() > len(samples) / 2)
+    return target.metric in ("itl", "tpot") and bool((samples < QUICKER_THAN_ANY_ENGINE_MS).sum() > len(samples) / 2)
 
 
 def beyond_chance(missed: int, requests: int, q: float) -> bool:

@@ -6,13 +6,13 @@ The question is the sample. Rounds repeat the questions, so they steady each one
 import math
 import re
 from collections.abc import Mapping, Sequence
-from statistics import NormalDist, fmean, median_low
+from statistics import fmean, median_low
 
 import numpy as np
 
 from reports.accuracy.scores import Mark, Marks, share_right
 from reports.accuracy.values import AccuracyGap, Agreement, Divergence
-from reports.findings.intervals import CONFIDENCE
+from reports.findings.intervals import normal_reach
 from reports.run import Task
 
 _WORD = re.compile(r"\s*\S+")
@@ -39,8 +39,7 @@ def find_gap(task: Task, pair: tuple[str, str], marks: Mapping[str, Marks], comp
 def paired_interval(differences: Sequence[float], comparisons: int = 1) -> tuple[float, float]:
     """Bonett and Price's: one win is added to each side, so a few questions that all agree prove nothing."""
     padded = np.array([*differences, -1, 1])
-    z = NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / comparisons / 2)
-    middle, reach = float(padded.mean()), z * float(padded.std()) / math.sqrt(len(padded))
+    middle, reach = float(padded.mean()), normal_reach(comparisons) * float(padded.std()) / math.sqrt(len(padded))
     return max(-1, middle - reach), min(1, middle + reach)
 
 

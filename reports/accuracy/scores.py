@@ -3,13 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import NamedTuple
 
 from reports.accuracy.graders import contains, content_words, declines, is_right, without_thought
 from reports.accuracy.sheets import Question, Sheet
 from reports.accuracy.values import AccuracyScore, Grounding
-from reports.findings.intervals import CONFIDENCE
+from reports.findings.intervals import normal_reach
 
 
 class Mark(NamedTuple):
@@ -91,6 +91,6 @@ def _share(values: Iterable[float]) -> float | None:
 
 
 def _wilson(share: float, questions: int) -> tuple[float, float]:
-    pull = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) ** 2 / questions
+    pull = normal_reach(1) ** 2 / questions
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return max(0, (share + pull / 2 - reach) / (1 + pull)), min(1, (share + pull / 2 + reach) / (1 + pull))
