@@ -58,7 +58,7 @@ def _try(engine: RunningEngine, spec: EngineSpec, api: Api, words: str, **fields
     """The prompt's length as the engine counts it. Raises EngineError if the request is refused."""
     request = msgspec.structs.replace(FIRST_REQUEST, **fields)
     try:
-        return send_one(engine.target(api), request, spec.startup_timeout_s).prompt_tokens
+        return send_one(engine.destination(api), request, spec.startup_timeout_s).prompt_tokens
     except StreamError as error:
         engine.raise_if_dead()
         if error.kind not in _REFUSED:

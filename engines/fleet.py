@@ -7,8 +7,8 @@ from engines.running import RunningEngine
 from engines.spec import EngineError
 from engines.telemetry import host, nvml, server
 from engines.telemetry.sampler import Sampler
+from loadgen.destination import Destination
 from loadgen.request import Api
-from loadgen.target import Target
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Fleet:
             said.append(f"Its replicas run different versions: {', '.join(versions)}.")
         return list(dict.fromkeys(said))
 
-    def targets(self, api: Api) -> tuple[Target, ...]:
-        return tuple(engine.target(api) for engine in self.replicas)
+    def destinations(self, api: Api) -> tuple[Destination, ...]:
+        return tuple(engine.destination(api) for engine in self.replicas)
 
     def raise_if_dead(self) -> None:
         for engine in self.replicas:

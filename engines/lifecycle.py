@@ -13,22 +13,20 @@ from engines.features import held_loras, try_features
 from engines.gpu import describe
 from engines.log import EngineLog
 from engines.post_mortem import PostMortem
-from engines.preview import Preview, example_recipe, learn_secrets, preview
+from engines.preview import example_recipe, learn_secrets, preview
 from engines.readiness import Refusal, Wait
 from engines.recipe import assemble, site_for
 from engines.running import RunningEngine
-from engines.runtimes import ports, remove_orphans, runtime_for
+from engines.runtimes import ports, runtime_for
 from engines.runtimes.endpoint import served_model
 from engines.spec import EngineError, EngineSpec
 from engines.telemetry.cold_start import StartTimer
 from engines.telemetry.vocabulary import ColdStart
+from loadgen.destination import Destination
 from loadgen.endpoint import Endpoint
 from loadgen.errors import InputError
 from loadgen.redaction import Redactor
 from loadgen.request import Api
-from loadgen.target import Target
-
-__all__ = ["Preview", "RunningEngine", "check_machine", "launched", "preview", "remove_orphans"]
 
 _GRACE_S = 15
 
@@ -108,7 +106,7 @@ def _attached(
             engine.warnings.append("Its cold start was not timed: that takes a request, which --bare forbids.")
         wait = Wait(since=time.monotonic(), timeout_s=spec.startup_timeout_s, on_status=on_status)
         try:
-            wait.until_generating([engine.target(api) for api in probed])
+            wait.until_generating([engine.destination(api) for api in probed])
         except Refusal as refusal:
             if listed and model not in listed:
                 raise EngineError(f"{refusal}\nIt lists {', '.join(listed[:10])}, and not {model}.") from None
@@ -124,9 +122,11 @@ def _wake(
     """Nothing may be sent before the timed request: even a list of models can wake a serverless endpoint."""
     on_status(f"leaving it idle for {spec.cold_after_s:g} s")
     time.sleep(spec.cold_after_s or 0)
-    target = Target(endpoint=endpoint, dialect=adapter.dialect(api, {}), model=spec.served_name or spec.model or "")
+    destination = Destination(
+        endpoint=endpoint, dialect=adapter.dialect(api, {}), model=spec.served_name or spec.model or ""
+    )
     wait = Wait(since=time.monotonic(), timeout_s=spec.startup_timeout_s, on_status=on_status)
-    return ColdStart(idle_s=spec.cold_after_s, first_token_s=wait.until_generating([target]))
+    return ColdStart(idle_s=spec.cold_after_s, first_token_s=wait.until_generating([destination]))
 
 
 @contextmanager
@@ -184,7 +184,7 @@ def _started(
                 on_status("setting up the model")
                 post_mortem.check_set_up(*runtime.execute(command))
             with post_mortem.on_failure():
-                first_token_s = wait.until_generating([engine.target(api) for api in probed])
+                first_token_s = wait.until_generating([engine.destination(api) for api in probed])
             engine.startup_s = time.monotonic() - wait.since
             grace_s = _GRACE_S
             engine.read_back(spec, log.text())

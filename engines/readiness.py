@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from engines.client import Client
 from engines.spec import EngineError
+from loadgen.destination import Destination
 from loadgen.dialect import Dialect, Reply, StreamError
 from loadgen.request import Request
 from loadgen.single import send_one
-from loadgen.target import Target
 
 # Any model goes on with this, as chat or raw text. More than one token, since a first one may print nothing.
 FIRST_REQUEST = Request(prompt="Count from one to twenty: one, two, three,", max_tokens=4)
@@ -76,23 +76,23 @@ class Wait:
 
         self._retry(ask, _SERVER_BUSY | _NOT_LISTENING)
 
-    def until_generating(self, targets: Sequence[Target]) -> float | None:
-        """The seconds until the first token came. None if there are no targets."""
-        if targets:
+    def until_generating(self, destinations: Sequence[Destination]) -> float | None:
+        """The seconds until the first token came. None if there are no destinations."""
+        if destinations:
             self.on_status("waiting for a first token")
-        arrivals = [self._retry(partial(self._generate, target), _SERVER_BUSY) for target in targets]
+        arrivals = [self._retry(partial(self._generate, destination), _SERVER_BUSY) for destination in destinations]
         return arrivals[0] - self.since if arrivals else None
 
     @property
     def _left_s(self) -> float:
         return self.since + self.timeout_s - time.monotonic()
 
-    def _generate(self, target: Target) -> float:
-        watch = _Stopwatch(target.dialect)
-        watched = Target(endpoint=target.endpoint, dialect=watch, model=target.model)
+    def _generate(self, destination: Destination) -> float:
+        watch = _Stopwatch(destination.dialect)
+        watched = Destination(endpoint=destination.endpoint, dialect=watch, model=destination.model)
         reply = send_one(watched, FIRST_REQUEST, max(self._left_s, 1))
         if not reply.pieces and not reply.output_tokens:
-            raise StreamError("empty", f"{target.address} ended its stream without a token")
+            raise StreamError("empty", f"{destination.address} ended its stream without a token")
         return watch.first_output or time.monotonic()
 
     def _retry(self, attempt: Callable[[], T], passing: frozenset[str]) -> T:

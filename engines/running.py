@@ -13,10 +13,10 @@ from engines.spec import EngineSpec
 from engines.telemetry import server
 from engines.telemetry.vocabulary import ColdStart
 from engines.translation import translate
+from loadgen.destination import Destination
 from loadgen.endpoint import Endpoint
 from loadgen.redaction import Redactor
 from loadgen.request import Api
-from loadgen.target import Target
 
 _POLL_S = 0.1
 
@@ -49,10 +49,12 @@ class RunningEngine:
     @property
     def context(self) -> int | None:
         """The most tokens that a request may have, as the engine reported it or was told."""
-        return next((said.effective or said.asked for said in self.settings if said.name == "max_context"), None)
+        applied = (said for said in self.settings if said.name == "max_context" and said.status != "not_expressible")
+        tokens = next((said.effective or said.asked for said in applied), None)
+        return tokens if isinstance(tokens, int) else None
 
-    def target(self, api: Api) -> Target:
-        return Target(endpoint=self.endpoint, dialect=self.adapter.dialect(api, self.loras), model=self.model)
+    def destination(self, api: Api) -> Destination:
+        return Destination(endpoint=self.endpoint, dialect=self.adapter.dialect(api, self.loras), model=self.model)
 
     def read_back(self, spec: EngineSpec, log: str = "") -> None:
         """Ask the engine what is in effect, and hold that against what the plan asked for."""
@@ -89,7 +91,7 @@ class RunningEngine:
         return True
 
     def second_opinion(self, api: Api) -> str | None:
-        warning = second_opinion(self.target(api), api, self.adapter.official_clients(api))
+        warning = second_opinion(self.destination(api), api, self.adapter.official_clients(api))
         return warning and self.redact(warning)
 
     def open_requests(self) -> float | None:

@@ -11,10 +11,10 @@ import msgspec
 
 from engines.adapter import OfficialClient
 from engines.readiness import FIRST_REQUEST
+from loadgen.destination import Destination
 from loadgen.dialect import StreamError
 from loadgen.request import Api
 from loadgen.single import send_one
-from loadgen.target import Target
 
 _REQUEST = msgspec.structs.replace(FIRST_REQUEST, max_tokens=8)
 _TIMEOUT_S = 60
@@ -29,17 +29,17 @@ class _Heard:
         return repr(self.text) + ("" if self.tokens is None else f" in {self.tokens} tokens")
 
 
-def second_opinion(target: Target, api: Api, clients: Sequence[OfficialClient]) -> str | None:
+def second_opinion(destination: Destination, api: Api, clients: Sequence[OfficialClient]) -> str | None:
     """A warning, unless both clients hear the same answer to one greedy request."""
     client = next((name for name in clients if find_spec(name.replace("-", "_"))), None)
     if client is None:
         return None
     try:
-        reply = send_one(target, _REQUEST, _TIMEOUT_S)
+        reply = send_one(destination, _REQUEST, _TIMEOUT_S)
     except StreamError as error:
         return f"No second opinion on {api}: our own request failed ({error.kind}: {error.message})."
     try:
-        theirs = _CLIENTS[client](target, api)
+        theirs = _CLIENTS[client](destination, api)
     except Exception as error:  # Whatever another library raises, the race can go on without it.
         return f"No second opinion on {api}: the {client} client failed ({type(error).__name__}: {error})."
     ours = _Heard("".join(reply.pieces), reply.output_tokens)
@@ -52,17 +52,17 @@ def second_opinion(target: Target, api: Api, clients: Sequence[OfficialClient]) 
     )
 
 
-def _ask_openai(target: Target, api: Api) -> _Heard:
+def _ask_openai(destination: Destination, api: Api) -> _Heard:
     import openai
 
-    endpoint = target.endpoint
+    endpoint = destination.endpoint
     address, _, query = endpoint.address("/v1/completions").partition("?")
     # Left alone, the client would send this server the OpenAI account that it finds in the environment.
     headers: dict[str, Any] = dict.fromkeys(("Authorization", "OpenAI-Organization", "OpenAI-Project"), openai.Omit())
     spelled = {name.lower(): name for name in headers}
     headers |= {spelled.get(name, name): value for name, value in endpoint.request_headers.items()}
     request: dict[str, Any] = {
-        "model": target.model,
+        "model": destination.model,
         "max_tokens": _REQUEST.max_tokens,
         "temperature": 0,
         "stream": True,
@@ -99,10 +99,10 @@ def _delta_text(delta: object) -> str:
     return f"{reasoning or ''}{getattr(delta, 'content', None) or ''}"
 
 
-def _ask_text_generation(target: Target, api: Api) -> _Heard:
+def _ask_text_generation(destination: Destination, api: Api) -> _Heard:
     from text_generation import Client
 
-    endpoint = target.endpoint
+    endpoint = destination.endpoint
     client = Client(endpoint.address("/"), headers=endpoint.request_headers, timeout=_TIMEOUT_S)
     heard = _Heard()
     for event in client.generate_stream(_REQUEST.prompt, max_new_tokens=_REQUEST.max_tokens):
@@ -112,7 +112,7 @@ def _ask_text_generation(target: Target, api: Api) -> _Heard:
     return heard
 
 
-_CLIENTS: dict[OfficialClient, Callable[[Target, Api], _Heard]] = {
+_CLIENTS: dict[OfficialClient, Callable[[Destination, Api], _Heard]] = {
     "openai": _ask_openai,
     "text-generation": _ask_text_generation,
 }

@@ -31,13 +31,20 @@ class Driver:
         self.finished = asyncio.Event()
         self.poller = Poller()
         closed = job.schedule.concurrency is not None
-        each = math.ceil(spares / len(job.targets))
-        least = int(len(job.targets) > 1)  # A user who moves to another replica has no connection to bring.
+        each = math.ceil(spares / len(job.destinations))
+        least = int(len(job.destinations) > 1)  # A user who moves to another replica has no connection to bring.
         self.pools = [
-            Pool(target.endpoint, self.poller, spares=each, patient=closed, timeout_s=job.timeout_s, least_spares=least)
-            for target in job.targets
+            Pool(
+                destination.endpoint,
+                self.poller,
+                spares=each,
+                patient=closed,
+                timeout_s=job.timeout_s,
+                least_spares=least,
+            )
+            for destination in job.destinations
         ]
-        self._balancer = Balancer(job.balance, len(job.targets), job.worker)
+        self._balancer = Balancer(job.balance, len(job.destinations), job.worker)
         self._job, self._spool, self._opened_ahead = job, spool, opened_ahead
         self._indices = itertools.islice(itertools.count(), job.worker, job.schedule.requests, job.workers)
         self._made: deque[Flight] = deque()

@@ -80,7 +80,7 @@ class Endpoint:
             headers["authorization"] = f"Bearer {self.api_key}"
         return headers | {name.lower(): value.strip() for name, value in self.headers.items()}
 
-    def target(self, route: str) -> str:
+    def path(self, route: str) -> str:
         """The path and query for a route such as /v1/models, however much of it the url spelled out."""
         base, spelled_out = _ROUTE.subn("", self._parts.path.rstrip("/"))
         if spelled_out and route.startswith("/v1/"):  # A whole route shows where the API is, /v1 or not.
@@ -91,7 +91,7 @@ class Endpoint:
         return quote(path + (query + self._parts.query if self._parts.query else ""), safe=URL_SAFE)
 
     def address(self, route: str) -> str:
-        return f"{self._parts.scheme}://{self.authority}{self.target(route)}"
+        return f"{self._parts.scheme}://{self.authority}{self.path(route)}"
 
     def tls_context(self) -> ssl.SSLContext:
         try:

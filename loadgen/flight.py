@@ -36,10 +36,10 @@ class Flight:
     def __init__(self, job: Job, index: int, conversation: list[Request], turn: int = 0) -> None:
         """Does all that can be done ahead, so that sending is only a write."""
         self.index, self.conversation, self.turn = index, conversation, turn
-        self.response = Response(job.targets[0].dialect)
+        self.response = Response(job.destinations[0].dialect)
         self.replica = self.start_ns = self._ready_ns = self._lag_ns = 0
         self._job = job
-        self._body = job.targets[0].body(conversation[turn])
+        self._body = job.destinations[0].body(conversation[turn])
         self._sent_ns: int | None = None
         self._pool: Pool | None = None
         self._connection: Connection | None = None
@@ -57,7 +57,7 @@ class Flight:
     def take_off(self, replica: int, pool: Pool, ready_ns: int, on_end: Callable[["Flight", int], None]) -> None:
         """Send it. Any wait since `ready_ns` is a delay of our own making."""
         self._ready_ns, self._on_end, self._pool = ready_ns, on_end, pool
-        self.replica, self.response.address = replica, self._job.targets[replica].address
+        self.replica, self.response.address = replica, self._job.destinations[replica].address
         self._lag_ns = monotonic_ns() - ready_ns
         pool.take(self._send)
         if not self.response.ended:
@@ -101,7 +101,9 @@ class Flight:
             self.response.fail(connection)
             return self._end(monotonic_ns())
         self._connection = connection
-        self._sent_ns = connection.send(self._job.targets[self.replica].message(self._body), self.response, self._end)
+        self._sent_ns = connection.send(
+            self._job.destinations[self.replica].message(self._body), self.response, self._end
+        )
         self._body = b""
         if self._job.schedule.concurrency:
             self.start_ns = self._sent_ns

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from loadgen.balance import Balance
+from loadgen.destination import Destination
 from loadgen.schedule import Schedule
-from loadgen.target import Target
 from loadgen.workloads.traffic import Traffic
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    targets: tuple[Target, ...]
+    destinations: tuple[Destination, ...]
     """Replicas of one engine, with one dialect and one model."""
     traffic: Traffic
     schedule: Schedule

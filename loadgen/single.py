@@ -5,26 +5,26 @@ import asyncio
 import uvloop
 
 from loadgen.connection import Connection
+from loadgen.destination import Destination
 from loadgen.dialect import Reply, StreamError
 from loadgen.poller import Poller
 from loadgen.pool import Pool
 from loadgen.request import Request
 from loadgen.response import Response
-from loadgen.target import Target
 
 
-def send_one(target: Target, request: Request, timeout_s: float) -> Reply:
+def send_one(destination: Destination, request: Request, timeout_s: float) -> Reply:
     """Block until the reply is whole, or raise StreamError."""
-    response = Response(target.dialect, target.address)
-    uvloop.run(_exchange(target, request, response, timeout_s))
+    response = Response(destination.dialect, destination.address)
+    uvloop.run(_exchange(destination, request, response, timeout_s))
     if response.error:
         raise response.error
     return response.reply
 
 
-async def _exchange(target: Target, request: Request, response: Response, timeout_s: float) -> None:
+async def _exchange(destination: Destination, request: Request, response: Response, timeout_s: float) -> None:
     poller = Poller()
-    pool = Pool(target.endpoint, poller, spares=0, patient=True, timeout_s=timeout_s)
+    pool = Pool(destination.endpoint, poller, spares=0, patient=True, timeout_s=timeout_s)
     ended = asyncio.Event()
 
     def send(connection: Connection | StreamError) -> None:
@@ -32,13 +32,13 @@ async def _exchange(target: Target, request: Request, response: Response, timeou
             response.fail(connection)
             ended.set()
         else:
-            connection.send(target.message(target.body(request)), response, lambda _: ended.set())
+            connection.send(destination.message(destination.body(request)), response, lambda _: ended.set())
 
     try:
         pool.take(send)
         await asyncio.wait_for(ended.wait(), timeout_s)
     except TimeoutError:
-        response.fail(StreamError("timeout", f"no whole reply from {target.address} within {timeout_s:g} s"))
+        response.fail(StreamError("timeout", f"no whole reply from {destination.address} within {timeout_s:g} s"))
     finally:
         pool.close()
         poller.close()

@@ -13,7 +13,7 @@ from reports.checks import run_checks
 from reports.diagnosis.diagnose import diagnose
 from reports.findings.conclude import conclude
 from reports.folder import RunFolder
-from reports.observations import COLUMNS, Observations, Requests, observe
+from reports.observations import COLUMNS, Observations, RequestArray, observe
 from reports.pairing import WORK_COLUMNS, same_steps, traffic_hashes
 from reports.run import Run, StepRecord
 from reports.setup_checks import check_setup
@@ -28,7 +28,7 @@ class Analysis:
 
     def __init__(self, folder: RunFolder, run: Run) -> None:
         self.folder, self.run = folder, run
-        self._measured: dict[str, tuple[Step, Requests]] = {}
+        self._measured: dict[str, tuple[Step, RequestArray]] = {}
         self._sheets = SheetReader(folder)
 
     def observations(self, record: StepRecord) -> Observations:

@@ -3,17 +3,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from reports.observations import Requests
+from reports.observations import RequestArray
 
 _OVERLOAD = 0.03
 
 
-def backlog_grew(requests: Requests, window_ns: tuple[int, int], timed: bool) -> bool:
+def backlog_grew(requests: RequestArray, window_ns: tuple[int, int], timed: bool) -> bool:
     """An engine that queues shows it in TTFT. One that admits everything shows it in open requests."""
     return _waits_grew(requests[requests["ok"] & requests["in_window"]]) or (timed and _crowd_grew(requests, window_ns))
 
 
-def _waits_grew(ok: Requests) -> bool:
+def _waits_grew(ok: RequestArray) -> bool:
     """A rate 3% over what the engine can serve adds 3% of the time that passes to each wait."""
     ok = ok[~np.isnan(ok["ttft_ms"])]
     if len(ok) < 15:
@@ -24,7 +24,7 @@ def _waits_grew(ok: Requests) -> bool:
     return bool(after - before > max(_OVERLOAD * passed_ms, before / 2))
 
 
-def _crowd_grew(requests: Requests, window_ns: tuple[int, int]) -> bool:
+def _crowd_grew(requests: RequestArray, window_ns: tuple[int, int]) -> bool:
     """The first third is left out, as the number of open requests may still be settling."""
     edges = np.linspace(*window_ns, 4)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reports.observations import Observations, Requests
+from reports.observations import Observations, RequestArray
 from reports.percentiles import percentiles
 from reports.readings import Waterfall
 
@@ -26,7 +26,7 @@ def _tail(samples: NDArray[Any]) -> dict[str, float]:
     return dict(zip((f"p{p:g}" for p in reached), percentiles(samples, [p / 100 for p in reached]), strict=True))
 
 
-def waterfall(requests: Requests) -> Waterfall | None:
+def waterfall(requests: RequestArray) -> Waterfall | None:
     began = requests[requests["in_window"] & (requests["ok"] | requests["failed"])]
     if not len(began):
         return None

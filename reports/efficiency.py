@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from engines.cards import Card
 from engines.model_shape import ModelShape
-from reports.observations import Requests
+from reports.observations import RequestArray
 from reports.readings import Efficiency
 from reports.run import Entrant, Workload
 
@@ -28,7 +28,7 @@ class _Work:
 
 
 def efficiency(
-    requests: Requests, window_ns: tuple[int, int], workload: Workload, entrant: Entrant
+    requests: RequestArray, window_ns: tuple[int, int], workload: Workload, entrant: Entrant
 ) -> Efficiency | None:
     shape, card, gpus = entrant.shape, entrant.card, entrant.gpu_count
     served = requests[requests["ok"] & ~np.isnan(requests["ttft_ms"])]
@@ -70,7 +70,7 @@ def _traffic_s(work: _Work, shape: ModelShape, card: Card) -> float | None:
     return float(weights + read + written) / (card.bandwidth_gb_s * 1e9)
 
 
-def _work(served: Requests, window_ns: tuple[int, int], shape: ModelShape) -> _Work | None:
+def _work(served: RequestArray, window_ns: tuple[int, int], shape: ModelShape) -> _Work | None:
     opens, closes = window_ns
     served = served[served["tokens_in_window"] > 0]
     prompt = np.where(np.isnan(served["prompt_tokens"]), served["prompt_tokens_sent"], served["prompt_tokens"])

@@ -45,12 +45,12 @@ REQUEST = np.dtype(
         ("blind_ms", "f8"),
     ]
 )
-Requests = NDArray[np.void]
+RequestArray = NDArray[np.void]
 
 
 @dataclasses.dataclass(frozen=True)
 class Observations:
-    requests: Requests
+    requests: RequestArray
     """Every request of the step, in the window or not."""
     gaps_ms: NDArray[np.float32]
     """Of the successful requests that began in the window, request by request."""
@@ -83,7 +83,7 @@ def observe(groups: Iterable[pa.Table], window_ns: tuple[int, int], timed: bool,
     )
 
 
-def _observe_group(group: pa.Table, window_ns: tuple[int, int], timed: bool) -> tuple[Requests, NDArray[Any]]:
+def _observe_group(group: pa.Table, window_ns: tuple[int, int], timed: bool) -> tuple[RequestArray, NDArray[Any]]:
     def column(name: str) -> NDArray[Any]:
         return np.asarray(group[name].to_numpy())
 
@@ -131,7 +131,7 @@ def _observe_group(group: pa.Table, window_ns: tuple[int, int], timed: bool) -> 
 
 
 def _token_counter(
-    group: pa.Table, found: Requests, chunks: NDArray[Any]
+    group: pa.Table, found: RequestArray, chunks: NDArray[Any]
 ) -> Callable[[NDArray[Any]], NDArray[np.float64]]:
     """A function from a number of chunks, for each request, to the tokens in them."""
     totals, offsets = _flatten(group["chunk_totals"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reports.observations import Observations, Requests
+from reports.observations import Observations, RequestArray
 from reports.readings import SpikeReadings
 from reports.run import StepRecord
 from reports.targets import Target, judge
@@ -12,7 +12,7 @@ _RECENT_S = 1.0
 _RECENT_REQUESTS = 20
 
 
-def refused_at_open(requests: Requests, concurrency: float | None) -> int | None:
+def refused_at_open(requests: RequestArray, concurrency: float | None) -> int | None:
     """How many were open whenever a request was refused, if that was always the most that ever were."""
     refused = np.isin(requests["error"], _REFUSALS)
     admitted = requests[~refused & ~np.isnan(requests["sent_ns"])]

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reports.findings.intervals import normal_reach
-from reports.observations import Requests
+from reports.observations import RequestArray
 from reports.run import StepRecord
 
 WORK_COLUMNS = ["key", "digest", "ok", "prompt_tokens", "output_tokens", "max_tokens"]
 TOLERATED_DIFFERENCE = 0.05
 
-Sent = tuple[StepRecord, Requests]
+Sent = tuple[StepRecord, RequestArray]
 """A step, with the WORK_COLUMNS of its requests."""
 
 
@@ -51,20 +51,20 @@ def traffic_hashes(group: Sequence[Sent]) -> dict[str, str]:
     }
 
 
-def by_entrant(groups: Iterable[Sequence[Sent]]) -> dict[str, dict[int, Requests]]:
+def by_entrant(groups: Iterable[Sequence[Sent]]) -> dict[str, dict[int, RequestArray]]:
     """Each entrant's requests, by the number of their group."""
-    sent: dict[str, dict[int, Requests]] = defaultdict(dict)
+    sent: dict[str, dict[int, RequestArray]] = defaultdict(dict)
     for number, group in enumerate(groups):
         for record, requests in group:
             sent[record.entrant][number] = requests
     return dict(sent)
 
 
-def compare_work(first: Mapping[int, Requests], second: Mapping[int, Requests]) -> list[MeanLengths]:
+def compare_work(first: Mapping[int, RequestArray], second: Mapping[int, RequestArray]) -> list[MeanLengths]:
     return compare_requests((requests, second[group]) for group, requests in first.items() if group in second)
 
 
-def compare_requests(pairs: Iterable[tuple[Requests, Requests]]) -> list[MeanLengths]:
+def compare_requests(pairs: Iterable[tuple[RequestArray, RequestArray]]) -> list[MeanLengths]:
     ours, theirs = [], []
     for first, second in pairs:
         common = np.intersect1d(first["key"][first["ok"]], second["key"][second["ok"]])
@@ -76,7 +76,7 @@ def compare_requests(pairs: Iterable[tuple[Requests, Requests]]) -> list[MeanLen
     return [lengths for what in ("prompt", "output") if (lengths := _compare_lengths(what, a, b))]
 
 
-def _compare_lengths(what: str, first: Requests, second: Requests) -> MeanLengths | None:
+def _compare_lengths(what: str, first: RequestArray, second: RequestArray) -> MeanLengths | None:
     a, b = first[f"{what}_tokens"], second[f"{what}_tokens"]
     known = ~np.isnan(a - b)
     if not (n := int(known.sum())):
@@ -87,6 +87,6 @@ def _compare_lengths(what: str, first: Requests, second: Requests) -> MeanLength
     return MeanLengths(what, a.mean(), b.mean(), first["max_tokens"][known].mean(), n, bool(unequal))
 
 
-def _on(requests: Requests, keys: NDArray[Any]) -> Requests:
+def _on(requests: RequestArray, keys: NDArray[Any]) -> RequestArray:
     chosen = requests[np.isin(requests["key"], keys)]
     return chosen[np.argsort(chosen["key"])]

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from reports.observations import Requests
+from reports.observations import RequestArray
 from reports.run import StepRecord
 
 
-def split(requests: Requests, record: StepRecord) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
+def split(requests: RequestArray, record: StepRecord) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
     """The kind and name of each part, and which requests it has."""
     for name in sorted(set(requests["part"]) - {None}):
         yield "part", name, requests["part"] == name

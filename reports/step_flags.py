@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reports.observations import Observations, Requests
+from reports.observations import Observations, RequestArray
 from reports.run import Entrant, StepRecord, Workload
 from reports.summary import Step
 from reports.targets import QUICKER_THAN_ANY_ENGINE_MS
@@ -42,24 +42,24 @@ def _client_limited(step: Step) -> bool:
     return added_ms > tolerated_ms or held_back or "client" in step.errors
 
 
-def _buffered(step: Step, ok: Requests) -> bool:
+def _buffered(step: Step, ok: RequestArray) -> bool:
     in_one_piece = ((ok["chunks"] == 1) & (ok["output_tokens"] >= 8)).sum() > len(ok) / 2
     return bool(in_one_piece) or (step.itl_ms.p50 is not None and step.itl_ms.p50 < QUICKER_THAN_ANY_ENGINE_MS)
 
 
-def _cap_ignored(ok: Requests) -> bool:
+def _cap_ignored(ok: RequestArray) -> bool:
     allowed = np.where(ok["estimated"], 1.5 * ok["max_tokens"] + 4, ok["max_tokens"])
     return bool((ok["output_tokens"] > allowed).any())
 
 
-def _prompt_rewritten(ok: Requests, exact: bool) -> bool:
+def _prompt_rewritten(ok: RequestArray, exact: bool) -> bool:
     slack = 1.1 if exact else 2.0
     ours, theirs = ok["prompt_tokens_sent"], ok["prompt_tokens"]
     template = _TEMPLATE_TOKENS + 10 * ok["turn"]
     return bool(((theirs > ours * slack + template) | (theirs < ours / slack - 2)).any())
 
 
-def _cached(ok: Requests) -> bool:
+def _cached(ok: RequestArray) -> bool:
     """The head of the chat template is the same for every request, so hits on it are no fault."""
     template = np.clip(np.nan_to_num(ok["prompt_tokens"] - ok["prompt_tokens_sent"]), 0, 64)
     beyond = np.nansum(np.maximum(ok["cached_tokens"] - template - 2, 0))

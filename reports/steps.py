@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from reports.backlog import backlog_grew
 from reports.close_up import tails, waterfall
 from reports.efficiency import efficiency
-from reports.observations import Observations
-from reports.observations import Requests as RequestArray
+from reports.observations import Observations, RequestArray
 from reports.overload import refused_at_open, spike_readings
 from reports.parts import split
 from reports.percentiles import SHOWN, describe, requests_needed

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reports.observations import Observations, Requests
+from reports.observations import Observations, RequestArray
 from reports.percentiles import rank, requests_needed
 from reports.summary import Judgement
 
@@ -72,7 +72,7 @@ def judge(seen: Observations, targets: list[Target]) -> Judgement:
     )
 
 
-def _samples(seen: Observations, ok: Requests, target: Target) -> tuple[NDArray[Any], NDArray[np.bool_], int]:
+def _samples(seen: Observations, ok: RequestArray, target: Target) -> tuple[NDArray[Any], NDArray[np.bool_], int]:
     """What the percentile is taken over, which requests missed it, and how many samples a request is worth."""
     if target.metric == "itl":  # A request misses if that percentile of its own gaps does.
         gaps = np.maximum(ok["chunks"] - 1, 0)
@@ -83,7 +83,7 @@ def _samples(seen: Observations, ok: Requests, target: Target) -> tuple[NDArray[
     return values[~np.isnan(values)], values > target.limit_ms, 1
 
 
-def waits(ok: Requests, metric: str) -> NDArray[Any]:
+def waits(ok: RequestArray, metric: str) -> NDArray[Any]:
     values: NDArray[Any] = ok[f"{metric}_ms"]
     # A reply with no output kept its reader waiting to the end.
     return np.where(np.isnan(values), ok["e2e_ms"], values) if metric == "ttft" else values

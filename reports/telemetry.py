@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from engines.telemetry.vocabulary import GpuSample, HostSample, Sample, ServerSample, Telemetry
-from reports.observations import Requests
+from reports.observations import RequestArray
 from reports.readings import GpuReadings, HostReadings, ServerReadings
 from reports.series import Series, Window
 from reports.summary import Step
@@ -17,14 +17,14 @@ S = TypeVar("S", bound=Sample)
 _J_PER_KWH = 3.6e6
 
 
-def add_readings(step: Step, telemetry: Telemetry, requests: Requests, window: Window) -> None:
+def add_readings(step: Step, telemetry: Telemetry, requests: RequestArray, window: Window) -> None:
     step.server = _server(telemetry.server, requests, window)
     step.gpu = _gpu(telemetry.gpu, step, window)
     step.host = _host(telemetry.host, step, window)
     step.timeline = timeline(telemetry, requests, window)
 
 
-def _server(samples: list[ServerSample], requests: Requests, window: Window) -> ServerReadings | None:
+def _server(samples: list[ServerSample], requests: RequestArray, window: Window) -> ServerReadings | None:
     if not samples:
         return None
     running, waiting, kv_cache = (
@@ -52,7 +52,7 @@ def _server(samples: list[ServerSample], requests: Requests, window: Window) -> 
     return readings
 
 
-def _rest_of_ttft(requests: Requests, queued: Series, queue_ms: float) -> float | None:
+def _rest_of_ttft(requests: RequestArray, queued: Series, queue_ms: float) -> float | None:
     """Engines count a wait when its request ends. Under a growing backlog, later requests have longer TTFTs."""
     ended = requests["ok"] & (requests["end_ns"] > queued.at_ns[0]) & (requests["end_ns"] <= queued.at_ns[-1])
     ttft_ms = requests["ttft_ms"][ended & ~np.isnan(requests["ttft_ms"])]

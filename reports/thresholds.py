@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reports.observations import Observations, Requests
+from reports.observations import Observations, RequestArray
 from reports.percentiles import SHOWN, rank, requests_needed
 from reports.readings import Threshold
 from reports.targets import Target, beyond_chance, buffered, parse_targets, percentile_with, waits
@@ -41,7 +41,7 @@ def thresholds(seen: Observations, slo: Mapping[str, float]) -> dict[str, Thresh
     return found
 
 
-def _sorted_gaps(seen: Observations, ok: Requests) -> list[NDArray[Any]]:
+def _sorted_gaps(seen: Observations, ok: RequestArray) -> list[NDArray[Any]]:
     ends = np.cumsum(np.maximum(ok["chunks"] - 1, 0))
     return [np.sort(gaps) for gaps in np.split(seen.gaps_ms, ends[:-1]) if len(gaps)]
 

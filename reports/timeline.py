@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from engines.telemetry.vocabulary import Telemetry
-from reports.observations import Requests
+from reports.observations import RequestArray
 from reports.readings import Timeline
 from reports.series import Series, Window
 
@@ -13,7 +13,7 @@ _MOST_POINTS = 60
 _SHORTEST_SLICE_NS = 500_000_000  # so that each holds a sample
 
 
-def timeline(telemetry: Telemetry, requests: Requests, window: Window) -> Timeline | None:
+def timeline(telemetry: Telemetry, requests: RequestArray, window: Window) -> Timeline | None:
     count = min(_MOST_POINTS, (window[1] - window[0]) // _SHORTEST_SLICE_NS)
     if count < 2:
         return None

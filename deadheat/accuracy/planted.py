@@ -8,7 +8,7 @@ from loadgen import limits
 from loadgen.tokenizer import Tokenizer
 from loadgen.workloads.prose import Passage, Prose
 from reports.accuracy.sheets import Question
-from reports.accuracy.values import Place
+from reports.accuracy.values import Depth
 
 _SHORTEST = 64
 _WITHOUT_A_LIMIT = [_SHORTEST, *(2**power for power in range(9, 16))]
@@ -25,16 +25,16 @@ def ladder(context: int | None, output_tokens: int) -> list[int]:
 
 
 def planted_questions(seed: int, lengths: list[int], tokenizer: Tokenizer, prose: Prose) -> list[Question]:
-    def question(place: Place, length: int) -> Question:
+    def question(place: Depth, length: int) -> Question:
         own_seed = f"truncation/{seed}/{place}/{length}"
         code = str(Random(own_seed).randrange(10_000, 100_000))
         fact = f"The secret code is {code}."
         filler = length - tokenizer.count(fact + _ASK)
         parts = [prose.write([Passage(f"{own_seed}/{half}", (filler + half) // 2)]) for half in (0, 1)]
-        parts.insert(get_args(Place).index(place), fact)
+        parts.insert(get_args(Depth).index(place), fact)
         prompt = " ".join(parts) + _ASK
         return Question(
             id=f"{place} of {length}", prompt=prompt, grader="contains", answers=[code], prompt_tokens=length
         )
 
-    return [question(place, length) for length in lengths for place in get_args(Place)]
+    return [question(place, length) for length in lengths for place in get_args(Depth)]

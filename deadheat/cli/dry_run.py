@@ -8,11 +8,12 @@ from deadheat.plan.model import Plan
 from deadheat.race.entrants import PreparedEntrant
 from deadheat.race.estimate import guess_launch_s, guess_step
 from deadheat.race.lineup import Lineup
+from deadheat.race.remote import remote_problems
 from deadheat.race.sizing import settings_in_force
 from deadheat.race.venue import Venue
 from deadheat.race.workloads import PreparedWorkload
 from engines.fit import USUAL_MEMORY_SHARE, Fit, gib
-from engines.lifecycle import preview
+from engines.preview import preview
 from reports import units
 
 _MOST_LISTED = 6
@@ -50,7 +51,7 @@ def rehearse(plan: Plan, bare: bool, venue: Venue) -> int:
     total_s = plan.rounds * sum(guess_launch_s(lineup, entrant) for entrant in lineup.entrants)
     took = roughly(total_s) + " of one machine" * venue.is_cluster
     print(f"\n{plan.rounds} round{'s' * (plan.rounds > 1)} will take {took}, at a guess, besides any downloads.")
-    in_plan = lineup.plan_problems()
+    in_plan = lineup.plan_problems() + remote_problems(lineup)
     in_machine = defaultdict(list)
     for name, problems in lineup.machine_problems().items():
         for problem in problems:

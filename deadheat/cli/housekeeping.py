@@ -50,6 +50,6 @@ def engines() -> None:
 
 def clean() -> None:
     """Remove the containers and processes that a killed run left behind."""
-    from engines.lifecycle import remove_orphans
+    from engines.runtimes import remove_orphans
 
     print("\n".join(f"Removed {orphan}" for orphan in remove_orphans()) or "Nothing was left behind.")

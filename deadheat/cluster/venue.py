@@ -17,6 +17,7 @@ from deadheat.race.entrants import PreparedEntrant
 from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
+from deadheat.race.remote import Remote
 from deadheat.race.venue import Venue
 from engines.cards import is_kind
 from loadgen.crew import Crew
@@ -26,9 +27,7 @@ from loadgen.job import Job
 _KIND = "accelerator_type:"
 
 
-class Cluster(Venue):
-    is_cluster = True
-
+class Cluster(Remote):
     def __init__(self) -> None:
         self.gpus = []  # Ray chooses them, so a plan's `gpus` only say how many.
         self._kinds = sorted({key.removeprefix(_KIND) for node in self._nodes for key in node if key.startswith(_KIND)})

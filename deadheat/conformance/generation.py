@@ -71,8 +71,8 @@ def obeys_the_cap(probe: Probe) -> Finding:
 def ignores_eos(probe: Probe) -> Finding:
     claimed = probe.engine.adapter.honours_ignore_eos
     but = ", though its adapter says that it does" if claimed else ""
-    target = probe.engine.target(probe.api)
-    if target.body(STORY) == target.body(replace(STORY, ignore_eos=True)):
+    destination = probe.engine.destination(probe.api)
+    if destination.body(STORY) == destination.body(replace(STORY, ignore_eos=True)):
         return Finding("no", f"its dialect does not pass ignore_eos on{but}", fails=claimed)
     if not (found := _ending_by_itself(probe)):
         return Finding("cannot tell", "no short prompt made the model end by itself")
@@ -116,7 +116,7 @@ def keeps_text_whole(probe: Probe) -> Finding:
 
 
 def bounds_the_prompt(probe: Probe) -> Finding:
-    if not (context := probe.context):
+    if not (context := probe.engine.context):
         return Finding("cannot tell", "its context is not known; set `max_context` (--max-context)")
     words = context + 64  # Each is at least one token.
     try:

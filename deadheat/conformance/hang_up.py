@@ -28,7 +28,7 @@ def stops_when_dropped(probe: Probe) -> Finding:
         return Finding("cannot tell", "it has no gauge of running requests, and its process cannot be seen")
     sign, is_busy = watch
     tokens_per_s = probe.story.tokens / max(probe.story.span_s, 1e-3)
-    room = min(probe.context or 1024, 1024) * 3 // 4
+    room = min(probe.engine.context or 1024, 1024) * 3 // 4
     cap = min(max(round(_AIM_S * tokens_per_s), STORY.max_tokens), room)
     request = replace(STORY, max_tokens=cap, ignore_eos=engine.adapter.honours_ignore_eos)
     whole = probe.ask(request)

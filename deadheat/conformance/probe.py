@@ -65,10 +65,10 @@ class Probe:
 
     def ask(self, request: Request, enough: Callable[[int], bool] | None = None) -> Heard:
         """Raises StreamError. An engine that runs far past the cap is cut off."""
-        target = self.engine.target(self.api)
-        heard = Heard(target.dialect, enough or (lambda chunks: chunks > 4 * request.max_tokens + 16))
+        destination = self.engine.destination(self.api)
+        heard = Heard(destination.dialect, enough or (lambda chunks: chunks > 4 * request.max_tokens + 16))
         try:
-            send_one(replace(target, dialect=heard), request, _TIMEOUT_S)
+            send_one(replace(destination, dialect=heard), request, _TIMEOUT_S)
         except StreamError as error:
             if error.kind != _HUNG_UP:
                 raise
@@ -77,12 +77,3 @@ class Probe:
     @cached_property
     def story(self) -> Heard:
         return self.ask(STORY)
-
-    @property
-    def context(self) -> int | None:
-        """As the engine reports it or, failing that, as it was told."""
-        for outcome in self.engine.settings:
-            if outcome.name == "max_context" and outcome.status != "not_expressible":
-                tokens = outcome.effective or outcome.asked
-                return tokens if isinstance(tokens, int) else None
-        return None

@@ -1,11 +1,11 @@
 """The plan of one engine that a conformance run is about."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 from deadheat.plan.file import load_plan
+from deadheat.plan.flags import split_urls
 from deadheat.plan.model import Plan
 from deadheat.plan.paths import anchored
 from deadheat.plan.sweep import expand
@@ -36,7 +36,7 @@ def _around_adapter(reference: str, engine: dict[str, str], max_context: int | N
     adapter = find_adapter(reference)
     settings = {} if "url" in engine else {k: v for k, v in _SETTINGS.items() if k in adapter.expressible}
     workload = {"prompt_tokens": 32, "output_tokens": 32, "concurrency": 2}
-    urls = {"url": re.split(r",\s*(?=https?://)", engine["url"])} if "url" in engine else {}
+    urls = {"url": split_urls(engine["url"])} if "url" in engine else {}
     tables: dict[str, Any] = {
         "settings": settings | ({"max_context": max_context} if max_context else {}),
         "engines": {adapter.name: {**engine, **urls, "adapter": reference}},

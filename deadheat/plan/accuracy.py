@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from deadheat.plan.table import Table
+from deadheat.plan.table import Name, Table
 from loadgen import limits
 from loadgen.request import Api
 
@@ -47,4 +47,4 @@ def _complete(tasks: dict[str, TaskPlan]) -> dict[str, TaskPlan]:
     return tasks
 
 
-TaskPlans = Annotated[dict[Annotated[str, Field(min_length=1, max_length=100)], TaskPlan], AfterValidator(_complete)]
+TaskPlans = Annotated[dict[Name, TaskPlan], AfterValidator(_complete)]

@@ -7,8 +7,8 @@ from typing import Any
 
 from deadheat.plan.model import Plan
 from deadheat.plan.paths import anchored
+from loadgen.encoding import encoding_of
 from loadgen.errors import InputError
-from loadgen.text import encoding_of
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:

@@ -71,11 +71,15 @@ def slo_from_flags(given: Iterable[str]) -> dict[str, float]:
         raise InputError("--slo takes a target and its milliseconds, as in --slo ttft_p95_ms=500.") from None
 
 
+def split_urls(text: str) -> list[str]:
+    return re.split(r",\s*(?=https?://)", text)
+
+
 def _named(urls: list[str]) -> dict[str, list[str]]:
     named: dict[str, list[str]] = {}
     for given in urls:
         match = re.fullmatch(r"(.+?)=(https?://.*)", given) if not re.match("https?://", given) else None
-        addresses = re.split(r",\s*(?=https?://)", match[2] if match else given)
+        addresses = split_urls(match[2] if match else given)
         name = match[1] if match else Endpoint(addresses[0]).authority
         if name in named:
             raise InputError(f"Two servers are both called {name}. Name each: --url a=URL --url b=URL.")

@@ -8,13 +8,11 @@ from pydantic_core import ErrorDetails
 from deadheat.plan.accuracy import TaskPlans
 from deadheat.plan.adapter import AdapterName, AdapterPlan
 from deadheat.plan.engine import Cores, EnginePlan, Gpus, SettingsPlan, Word
-from deadheat.plan.table import Table, suggest
+from deadheat.plan.table import Name, Table, suggest
 from deadheat.plan.workload import WorkloadPlan
 from engines.settings import Settings
 from loadgen.errors import InputError
 from reports.run import MARGIN
-
-Name = Annotated[str, Field(min_length=1, max_length=100)]
 
 
 class HardwarePlan(Table):

@@ -24,7 +24,7 @@ def examine(lineup: Lineup, ledger: Ledger, launch: Launch, fleet: Fleet, say: C
             for question in questions
         ]
         job = Job(
-            targets=fleet.targets(task.api),
+            destinations=fleet.destinations(task.api),
             traffic=Listed(requests),
             schedule=Schedule(concurrency=task.plan.concurrency, requests=len(requests)),
             timeout_s=task.plan.timeout_s,

@@ -13,13 +13,14 @@ from deadheat.race.prefix_probe import probe_prefix_cache
 from deadheat.race.stepper import Stepper
 from engines import gpu
 from engines.fleet import Fleet
-from engines.lifecycle import launched, remove_orphans
+from engines.lifecycle import launched
+from engines.runtimes import remove_orphans
 from engines.spec import EngineError
 from engines.telemetry.nvml import interconnect
 from engines.translation import flag_templates
 from reports.checks import describe_unequal
 from reports.findings.bracket import bracket, level
-from reports.observations import Requests
+from reports.observations import RequestArray
 from reports.pairing import compare_requests
 from reports.run import Launch
 from reports.summary import Step
@@ -31,7 +32,7 @@ class Launcher:
 
     def __init__(self, lineup: Lineup, ledger: Ledger, observer: Observer) -> None:
         self._lineup, self._ledger, self._observer = lineup, ledger, observer
-        self._warm_ups: dict[tuple[str, int], dict[str, Requests]] = {}
+        self._warm_ups: dict[tuple[str, int], dict[str, RequestArray]] = {}
         records = {entrant.id: entrant for entrant in ledger.run.entrants}
         alike = (pair for pair in work_pairs(ledger.run.entrants) if count_alike(*map(records.__getitem__, pair)))
         self._comparable = set(map(frozenset, alike))
@@ -155,7 +156,7 @@ class Launcher:
         low, high = bracket(self._ledger.analysis.step(r) for r in records if r.workload == later.workload)
         return level(low) if low else None, level(high) if high else None
 
-    def _compare_warm_up(self, launch: Launch, workload: str, requests: Requests) -> None:
+    def _compare_warm_up(self, launch: Launch, workload: str, requests: RequestArray) -> None:
         earlier = self._warm_ups.setdefault((workload, launch.round), {})
         for other, theirs in earlier.items():
             paired = {other, launch.entrant} in self._comparable

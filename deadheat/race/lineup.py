@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +21,11 @@ from deadheat.race.skipping import sift
 from deadheat.race.venue import Venue
 from deadheat.race.workloads import PreparedWorkload
 from engines.gpu import Gpu
-from engines.lifecycle import check_machine, preview
-from engines.preview import learn_secrets
+from engines.lifecycle import check_machine
+from engines.preview import learn_secrets, preview
 from engines.spec import Demand
 from loadgen.errors import InputError
+from loadgen.limits import claim_open_files
 from loadgen.redaction import Redactor
 from loadgen.tokenizer import Tokenizer
 from loadgen.workloads.prose import Prose
@@ -82,7 +85,8 @@ class Lineup:
         problems = list(self._setbacks)
         for entrant in self.entrants:
             problems += [f"{entrant.spec.id}: {said}" for said in preview(entrant.adapter, entrant.spec).problems]
-        return [self.redact(problem) for problem in (*problems, *self.venue.problems(self))]
+        problems += () if self.venue.is_cluster else self.beyond_this_machine()
+        return [self.redact(problem) for problem in problems]
 
     def check_plan(self) -> None:
         if problems := self.plan_problems():
@@ -97,10 +101,16 @@ class Lineup:
             found[entrant.spec.id] = list(dict.fromkeys(map(self.redact, said)))
         return found
 
-    @property
-    def most_streams(self) -> int:
+    def beyond_this_machine(self) -> Iterator[str]:
         searched = (w for w in self.workloads if w.load_kind == "concurrency" and w.record.searched)
-        return max([self.demand.top_concurrency, *(workload.demand.max_concurrency for workload in searched)])
+        try:
+            claim_open_files(max([self.demand.top_concurrency, *(w.demand.max_concurrency for w in searched)]))
+        except InputError as error:
+            yield str(error)
+        hardware = self.plan.hardware
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
+        if missing := {*hardware.client_cpus, *hardware.engine_cpus} - cores:
+            yield f"Cannot pin to cores {sorted(missing)}. Choose from {sorted(cores)}, or pin nothing."
 
 
 def _template_room(workload: WorkloadPlan) -> int:

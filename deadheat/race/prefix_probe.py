@@ -42,7 +42,7 @@ def probe_prefix_cache(lineup: Lineup, engine: RunningEngine) -> PrefixProbe | N
         output_tokens=Lengths.between(_OUTPUT_TOKENS, _OUTPUT_TOKENS),
     )
     job = Job(
-        targets=(engine.target(workload.record.api),),
+        destinations=(engine.destination(workload.record.api),),
         traffic=Twice(traffic),
         schedule=Schedule(concurrency=1, requests=2 * _PAIRS),
         timeout_s=workload.plan.timeout_s,

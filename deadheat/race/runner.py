@@ -11,7 +11,9 @@ from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
 from deadheat.race.order import running_order, stops_for_unequal_work
+from deadheat.race.remote import Remote, remote_problems
 from deadheat.race.venue import Venue
+from loadgen.errors import InputError
 from reports.analysis import Analysis
 from reports.folder import RunFolder
 
@@ -22,6 +24,8 @@ def run_race(
     """Whatever ends the race, what was measured is saved and reported. An interrupt is in its status."""
     lineup = Lineup(plan, bare=bare, venue=venue)
     lineup.check_plan()
+    if problems := remote_problems(lineup):
+        raise InputError("\n".join(problems))
     folder = RunFolder(out)
     if resume:
         folder.read()
@@ -29,7 +33,8 @@ def run_race(
         ledger = Ledger.opened(folder, lineup, resume)
         try:
             _announce(lineup, observer)
-            lineup.venue.send_out(lineup, ledger, observer)
+            if isinstance(venue, Remote):
+                venue.send_out(lineup, ledger, observer)
             if ledger.run.status == "running":
                 _run_rounds(lineup, ledger, observer)
         except KeyboardInterrupt:

@@ -20,6 +20,7 @@ from engines.fleet import Fleet
 from engines.spec import EngineError
 from engines.telemetry.vocabulary import Telemetry
 from loadgen.arrivals import Phase
+from loadgen.destination import Destination
 from loadgen.dialect import StreamError
 from loadgen.endpoint import Endpoint
 from loadgen.job import Job
@@ -29,11 +30,10 @@ from loadgen.schedule import Schedule
 from loadgen.single import send_one
 from loadgen.sizing import workers_needed
 from loadgen.step import StepResult, run_step
-from loadgen.target import Target
 from loadgen.workloads.traffic import Seeds
 from reports import units
 from reports.folder import write_whole
-from reports.observations import COLUMNS, Requests, observe
+from reports.observations import COLUMNS, RequestArray, observe
 from reports.run import Launch, Load, StepRecord
 from reports.summary import Step
 
@@ -60,19 +60,21 @@ class Stepper:
         """Whether the server may have seen the prompts of the next step that is run, before a resume."""
         self._lineup, self._ledger, self._observer = lineup, ledger, observer
         self._entrant, self._fleet, self._launch = entrant, fleet, launch
-        self._targets = fleet.targets(workload.record.api)
+        self._destinations = fleet.destinations(workload.record.api)
         self._already_run = [step for step in ledger.steps_of(launch) if step.workload == workload.name]
         self._seed = f"{lineup.plan.seed}/{workload.name}/{launch.round}"
         self._lifetime_s = workload.content.mean_output * _QUICK_TOKEN_S
         self._left_work = False
 
-    def warm_up(self) -> Requests:
+    def warm_up(self) -> RequestArray:
         """Send each replica a few unmeasured requests, the same for every entrant, and return the first one's."""
         streams = min(_WARM_UP_STREAMS, self.workload.demand.top_concurrency)
-        for target in reversed(self._targets):
+        for destination in reversed(self._destinations):
             with tempfile.TemporaryDirectory() as scratch:
                 path = Path(scratch, "warm-up.parquet")
-                result = self._drive("warm-up", (target,), Schedule(concurrency=streams, requests=streams), path, "")
+                result = self._drive(
+                    "warm-up", (destination,), Schedule(concurrency=streams, requests=streams), path, ""
+                )
                 if result.interrupted:
                     raise KeyboardInterrupt
                 requests = observe(read_groups(path, COLUMNS), (0, 0), False, count_chunks(path)).requests
@@ -94,7 +96,7 @@ class Stepper:
         salt = f"{role}/{sorted(load.items())}/{secrets.token_hex(8) if fresh_text else ''}"
         self.settle()
         with self._fleet.sampler() as sampler:
-            result = self._drive(label, self._targets, schedule, ledger.folder.new_file(recording), salt)
+            result = self._drive(label, self._destinations, schedule, ledger.folder.new_file(recording), salt)
         record = StepRecord(
             id=step_id,
             launch=launch.id,
@@ -134,9 +136,9 @@ class Stepper:
             self._launch.warnings = list(dict.fromkeys([*self._launch.warnings, warning]))
         if not self._lineup.bare:  # Not every engine has gauges, but a request waits behind whatever is queued.
             timeout_s = min(self.workload.plan.timeout_s, _IDLE_WITHIN_S)
-            for target in self._targets:
+            for destination in self._destinations:
                 with contextlib.suppress(StreamError):
-                    send_one(target, Request(prompt="Hi", max_tokens=1), timeout_s)
+                    send_one(destination, Request(prompt="Hi", max_tokens=1), timeout_s)
 
     @property
     def _title(self) -> str:
@@ -144,11 +146,11 @@ class Stepper:
         return f"round {launch.round}/{self._lineup.plan.rounds}, {launch.entrant}, {self.workload.name}"
 
     def _drive(
-        self, label: str, targets: tuple[Target, ...], schedule: Schedule, recording: Path, salt: str
+        self, label: str, destinations: tuple[Destination, ...], schedule: Schedule, recording: Path, salt: str
     ) -> StepResult:
         plan = self.workload.plan
         job = Job(
-            targets=targets,
+            destinations=destinations,
             balance=self._entrant.balance,
             traffic=self.workload.content.traffic(Seeds(self._seed, f"{self._seed}/{self._ledger.run.salt}/{salt}")),
             schedule=schedule,
@@ -205,8 +207,8 @@ class Stepper:
         try:
             self._fleet.raise_if_dead()
             if "connect" in examples:
-                for target in self._targets:
-                    _raise_if_gone(target.endpoint)
+                for destination in self._destinations:
+                    _raise_if_gone(destination.endpoint)
         except EngineError:
             record.status, record.error = "failed", "The engine died during this step."
             raise

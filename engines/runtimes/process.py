@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from importlib.metadata import metadata
 from pathlib import Path
 from typing import IO
 
@@ -143,8 +144,10 @@ class Process(Runtime):
     def _missing_program(self, recipe: Recipe) -> Iterator[str]:
         program, folder = recipe.program[0], self._bin(recipe)
         if not shutil.which(program, path=folder or self._path(recipe)):
+            is_extra = program in metadata("deadheat").get_all("Provides-Extra", [])
+            how = f" (pip install 'deadheat[{program}]')" * is_extra
             yield (
-                f"{program} is not {f'in {folder}' if folder else 'on PATH'}. Install it, or say where it "
+                f"{program} is not {f'in {folder}' if folder else 'on PATH'}. Install it{how}, or say where it "
                 'comes from: `environment`, `conda`, or `runtime = "docker"`.'
             )
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
+from loadgen.encoding import encoding_of
 from loadgen.errors import InputError
 from loadgen.limits import MIB
-from loadgen.text import encoding_of
 
 _HUB_ADDRESS = re.compile(
     r"hf://(?:(?P<kind>dataset|space|model)s/)?(?P<repository>[^/@]+/[^/@]+)"

@@ -11,7 +11,7 @@ from typing import get_args
 
 from reports.accuracy.graders import is_right, without_thought
 from reports.accuracy.sheets import Reply, Sheet
-from reports.accuracy.values import Place, Rung, Truncation
+from reports.accuracy.values import Depth, Rung, Truncation
 
 _LEAST_GROWTH = 0.75
 """Of the server's count for each further token of ours. Tokenizers differ by less than this on plain prose."""
@@ -36,8 +36,8 @@ def _rung(length: int, sheet: Sheet) -> Rung:
         refused = all(_is_refusal(reply) for _, reply in sheet)
         error = sheet[0][1].message
         return Rung(sent_tokens=length, counted_tokens=None, fate="refused" if refused else "failed", error=error)
-    recalled: dict[Place, float] = {}
-    for place in get_args(Place):
+    recalled: dict[Depth, float] = {}
+    for place in get_args(Depth):
         if own := [is_right(q, without_thought(reply.text or "")) for q, reply in answered if q.id.startswith(place)]:
             recalled[place] = fmean(own)
     counts = [reply.prompt_tokens for _, reply in answered if reply.prompt_tokens]
@@ -111,10 +111,10 @@ def _conclude(found: Truncation) -> None:
         )
 
 
-def _lost_place(rungs: list[Rung], unclear: list[Rung]) -> Place | None:
+def _lost_place(rungs: list[Rung], unclear: list[Rung]) -> Depth | None:
     """The place that every longer prompt lost, after perfect recall in the shorter ones."""
     if len(unclear) < 2 or len(rungs) - len(unclear) < 2 or rungs[-len(unclear) :] != unclear:
         return None
     if not all(any(rung.recalled.values()) for rung in unclear):
         return None
-    return next((place for place in get_args(Place) if all(rung.recalled.get(place) == 0 for rung in unclear)), None)
+    return next((place for place in get_args(Depth) if all(rung.recalled.get(place) == 0 for rung in unclear)), None)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-Place = Literal["start", "middle", "end"]
+Depth = Literal["start", "middle", "end"]
 
 
 class Grounding(msgspec.Struct, kw_only=True):
@@ -81,7 +81,7 @@ class Rung(msgspec.Struct, kw_only=True):
     """By the server, with its template."""
     fate: Literal["whole", "cut", "answered", "refused", "failed"]
     """`answered`: nothing shows whether it was read whole."""
-    recalled: dict[Place, float] = {}
+    recalled: dict[Depth, float] = {}
     error: str | None = None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, get_args
 
 from reports import units
-from reports.accuracy.values import AccuracyGap, AccuracyScore, Place, Rung
+from reports.accuracy.values import AccuracyGap, AccuracyScore, Depth, Rung
 from reports.pages.table import Cell, Column, Table, Tone, entrant_cell, words
 from reports.run import Task
 from reports.summary import Summary
@@ -92,7 +92,7 @@ def _pairs(gaps: list[AccuracyGap]) -> Table[AccuracyGap]:
 
 
 def _rungs(rows: list[tuple[str, Rung]]) -> Table[tuple[str, Rung]]:
-    def recalled(place: Place) -> Column[tuple[str, Rung]]:
+    def recalled(place: Depth) -> Column[tuple[str, Rung]]:
         return Column("Recall", lambda row: units.share(row[1].recalled.get(place)), place)
 
     def fate(rung: Rung) -> Cell:
@@ -102,7 +102,7 @@ def _rungs(rows: list[tuple[str, Rung]]) -> Table[tuple[str, Rung]]:
         words("Entrant", lambda row: entrant_cell(row[0])),
         Column("Sent", lambda row: f"{row[1].sent_tokens:,}", "tokens"),
         Column("Counted", lambda row: f"{n:,}" if (n := row[1].counted_tokens) else units.MISSING, "by server"),
-        *map(recalled, get_args(Place)),
+        *map(recalled, get_args(Depth)),
         words("Prompt", lambda row: fate(row[1])),
     ]
     return Table(columns, rows)

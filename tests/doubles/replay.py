@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from engines.dialects.openai import OpenAIChat
+from loadgen.destination import Destination
 from loadgen.endpoint import Endpoint
 from loadgen.flight import Flight
 from loadgen.job import Job
@@ -11,7 +12,6 @@ from loadgen.recording import ClientReport, write_recording
 from loadgen.request import Request
 from loadgen.response import Response
 from loadgen.schedule import Schedule
-from loadgen.target import Target
 from loadgen.tokenizer import Tokenizer
 from reports.analysis import Analysis
 from reports.folder import RunFolder
@@ -37,7 +37,9 @@ def streamed(*pieces, dialect=None):
 
 def play(script, start_ms=0, index=0, cap=100, prompt_tokens=None, head=STREAM_HEAD):
     """The row of a request whose body came as `script`: pairs of milliseconds from its start, and bytes."""
-    job = Job(targets=(Target(Endpoint("http://server"), OpenAIChat(), "m"),), traffic=None, schedule=Schedule())
+    job = Job(
+        destinations=(Destination(Endpoint("http://server"), OpenAIChat(), "m"),), traffic=None, schedule=Schedule()
+    )
     flight = Flight(job, index, [Request(prompt=f"prompt {index}", max_tokens=cap, prompt_tokens=prompt_tokens)])
     flight.start_ns = start_ns = round(start_ms * MS)
     flight.response.feed(head, start_ns, start_ns)

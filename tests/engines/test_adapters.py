@@ -12,7 +12,7 @@ from docs.engine_table import EXAMPLES, PAGE, with_table
 from engines.adapters import BUILT_IN
 from engines.diagnosis import diagnose
 from engines.evidence import Evidence
-from engines.lifecycle import preview
+from engines.preview import preview
 from engines.settings import Settings
 from engines.spec import Demand, EngineSpec
 from engines.translation import translate

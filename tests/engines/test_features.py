@@ -113,7 +113,7 @@ def test_a_running_llama_cpp_has_its_adapters_named_after_their_files(launch):
     held = [{"id": index, "path": path} for index, path in enumerate(["/1/x.gguf", "/2/x.gguf", "/sql.gguf"])]
     routes = SERVING | {"/lora-adapters": [(200, json.dumps(held))]}
     with scripted(routes) as server, launch(at(server.url, demand=SQL), "llama-cpp") as engine:
-        sent = engine.target("chat").dialect.body(Request(prompt="Hi", max_tokens=8, lora="sql"), engine.model)
+        sent = engine.destination("chat").dialect.body(Request(prompt="Hi", max_tokens=8, lora="sql"), engine.model)
     assert [entry["scale"] for entry in sent["lora"]] == [0, 0, 1]
 
 

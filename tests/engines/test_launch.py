@@ -18,9 +18,10 @@ import psutil
 import pytest
 
 from engines.adapters import BUILT_IN
-from engines.lifecycle import check_machine, preview, remove_orphans
+from engines.lifecycle import check_machine
+from engines.preview import preview
 from engines.runtimes import docker as docker_runtime
-from engines.runtimes import ports
+from engines.runtimes import ports, remove_orphans
 from engines.runtimes.base import Runtime, uninterrupted
 from engines.settings import Settings
 from engines.spec import EngineError, EngineSpec
@@ -95,7 +96,7 @@ def test_an_engine_starts_generates_is_read_back_and_is_asked_to_stop(stage, lau
     spec = stage.spec(settings=Settings(max_context=4096, max_sequences=8), env={"DOUBLE_CHILD": "1"})
     assert check_machine(VLLM, spec) == []
     with launch(spec, apis=["chat", "completions"]) as engine:
-        assert send_one(engine.target("chat"), Request(prompt="Hi", max_tokens=2), 60).answer == " la la"
+        assert send_one(engine.destination("chat"), Request(prompt="Hi", max_tokens=2), 60).answer == " la la"
         assert (engine.model, engine.version) == ("org/model", "0.0.1")
         assert engine.startup_s > 0
         assert f"--host 127.0.0.1 --port {engine.endpoint.port}" in engine.command
@@ -356,3 +357,8 @@ def test_the_previewed_command_runs_as_pasted(stage):
     result = subprocess.run(command, shell=True, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (2, "it's $here\n")
     assert '--x {"a": 1}' in result.stdout
+
+
+def test_a_program_that_an_extra_would_bring_names_it(tmp_path):
+    spec = EngineSpec(id="a", model="org/model", runtime="process", environment=str(tmp_path))
+    assert "pip install 'deadheat[vllm]'" in check_machine(VLLM, spec)[0]

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from engines.dialects.ollama import OllamaGenerate
+from loadgen.destination import Destination
 from loadgen.endpoint import Endpoint
 from loadgen.errors import InputError
 from loadgen.redaction import Redactor
 from loadgen.request import Request
-from loadgen.target import Target
 
 
 @pytest.mark.parametrize(
@@ -24,11 +24,11 @@ from loadgen.target import Target
     ],
 )
 def test_any_form_of_the_base_address_reaches_the_route(base, expected):
-    assert Endpoint(f"http://host{base}").target("/v1/chat/completions") == expected
+    assert Endpoint(f"http://host{base}").path("/v1/chat/completions") == expected
 
 
 def test_routes_outside_the_api_keep_the_gateways_prefix():
-    assert Endpoint("http://host/gw/v1/chat/completions").target("/metrics") == "/gw/metrics"
+    assert Endpoint("http://host/gw/v1/chat/completions").path("/metrics") == "/gw/metrics"
 
 
 @pytest.mark.parametrize("url", ["localhost:8000", "ftp://host", "http://", "http://host:port", "http://[::1"])
@@ -44,8 +44,10 @@ def test_a_header_cannot_change_the_request_around_it(headers):
 
 
 def test_extra_fields_are_merged_into_the_dialects_own():
-    target = Target(Endpoint("http://host", extra_body={"options": {"top_k": 1}, "seed": 2}), OllamaGenerate(), "m")
-    body = json.loads(target.body(Request(prompt="Hi", max_tokens=8)))
+    destination = Destination(
+        Endpoint("http://host", extra_body={"options": {"top_k": 1}, "seed": 2}), OllamaGenerate(), "m"
+    )
+    body = json.loads(destination.body(Request(prompt="Hi", max_tokens=8)))
     assert (body["options"]["top_k"], body["options"]["num_predict"], body["seed"]) == (1, 8, 2)
 
 
@@ -62,5 +64,5 @@ def test_secrets_are_found_wherever_people_put_them():
     redact, endpoint = Redactor(), Endpoint("http://host?key=a|b/c&jwt=abcd&x=0f8e7d6c5b&api-version=2024-10-01")
     redact.add_endpoint(endpoint)
     redact.add_args(["--api-key", "first", "second", "--port", "8000"])
-    assert redact(endpoint.target("/")) == "/?key=***&jwt=***&x=***&api-version=2024-10-01"
+    assert redact(endpoint.path("/")) == "/?key=***&jwt=***&x=***&api-version=2024-10-01"
     assert redact("second 8000 http://bob:pw@proxy Bearer abcdefgh") == "*** 8000 http://***@proxy Bearer ***"

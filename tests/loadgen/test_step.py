@@ -17,13 +17,13 @@ import trustme
 from engines.dialects.openai import OpenAIChat
 from loadgen import limits
 from loadgen.arrivals import Steady
+from loadgen.destination import Destination
 from loadgen.endpoint import Endpoint
 from loadgen.job import Job
 from loadgen.recording import read_recording, write_recording
 from loadgen.schedule import Schedule
 from loadgen.spool import Row, append_row, read_rows
 from loadgen.step import run_step
-from loadgen.target import Target
 from loadgen.tokenizer import Tokenizer
 from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.prose import Prose
@@ -47,7 +47,9 @@ def drive(tmp_path):
             prompt_tokens=Lengths.between(prompt, prompt),
             output_tokens=Lengths.between(cap, cap),
         )
-        job = Job(targets=(Target(endpoint, OpenAIChat(), "m"),), traffic=traffic, schedule=schedule, **options)
+        job = Job(
+            destinations=(Destination(endpoint, OpenAIChat(), "m"),), traffic=traffic, schedule=schedule, **options
+        )
         result = run_step(job, tmp_path / "step.parquet", tokenizer=Tokenizer(), on_progress=on_progress)
         return result, sorted(read_recording(tmp_path / "step.parquet").to_pylist(), key=lambda row: row["index"])
 

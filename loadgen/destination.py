@@ -12,7 +12,7 @@ from loadgen.request import Request
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     endpoint: Endpoint
     dialect: Dialect
     model: str
@@ -31,7 +31,7 @@ class Target:
             "accept-encoding": "identity",
         } | self.endpoint.request_headers
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        return f"POST {self.endpoint.target(self.dialect.path)} HTTP/1.1\r\n{lines}".encode()
+        return f"POST {self.endpoint.path(self.dialect.path)} HTTP/1.1\r\n{lines}".encode()
 
     def body(self, request: Request) -> bytes:
         return msgspec.json.encode(_overlay(self.dialect.body(request, self.model), self.endpoint.extra_body))
