@@ -53,6 +53,8 @@ class HostReadings(msgspec.Struct, kw_only=True):
     busiest_process_cores: float | None = None
     cpu_ms_per_request: float | None = None
     memory_mib: float | None = None
+    waiting_cores: float | None = None
+    """The mean number of its threads that were ready to run, and had no core."""
 
 
 class Timeline(msgspec.Struct, kw_only=True):

@@ -33,7 +33,8 @@ FLAGS = {
     "python_stamps": "Arrivals were stamped in Python, not by the kernel, and include our own delay.",
     "buffered": "Tokens came in bursts, as through a buffering proxy. Their gaps are not the engine's.",
     "estimated_tokens": "The server sent no token counts, so they are estimated from the text.",
-    "gpu_count_assumed": "The endpoint's GPU count was not given, and is taken as one for each address.",
+    "gpu_count_assumed": "The endpoint's GPU count was not given, and is taken as one for each address. Set gpu_count "
+    "(--gpu-count), to 0 for a CPU.",
     "cap_ignored": "The server wrote more tokens than the cap.",
     "prompt_rewritten": "The server counted far more or fewer prompt tokens than were sent.",
     "cached_prompts": "Prompts were served from a cache, which the workload did not ask for.",

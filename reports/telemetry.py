@@ -98,6 +98,7 @@ def _host(samples: list[HostSample], step: Step, window: Window) -> HostReadings
         busiest_process_cores=max(cores, default=None),
         cpu_ms_per_request=_ratio(sum(cores), step.requests_per_s, 1e3) if cores else None,
         memory_mib=Series.of(samples, "memory_mib").around(window).max,
+        waiting_cores=Series.of(samples, "waited_s").rate(window),
     )
 
 

@@ -38,6 +38,7 @@ def plan_keys():
 def everything():
     for name in deadheat.__all__:
         yield from (f"python {line}" for line in _described(name, getattr(deadheat, name)))
+    yield from (f"command {flag}" for option in typer.main.get_command(app).params for flag in option.opts)
     for name, command in commands().items():
         yield f"command {name}"
         yield from (f"command {name} {flag}" for parameter in command.params for flag in parameter.opts)

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,6 +25,21 @@ app.command()(housekeeping.schema)
 app.command()(housekeeping.engines)
 app.command()(conform.conform)
 app.command()(housekeeping.clean)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"deadheat {version('deadheat')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -60,6 +60,8 @@ def rehearse(plan: Plan, bare: bool, venue: Venue) -> int:
         print(f"problem: {problem}")
     for doubt, names in doubts.items():  # These are estimates, so they do not set the exit code.
         print(f"warning: {units.some(names)}: {doubt}")
+    if any(entrant.spec.endpoint for entrant in lineup.entrants):
+        print("A dry run does not contact a running server, so it cannot say whether one is up.")
     if not in_plan and not in_machine and not doubts:
         print(f"The plan and this {'cluster' if venue.is_cluster else 'machine'} passed every check.")
     return 2 if in_plan else 1 if in_machine else 0

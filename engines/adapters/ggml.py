@@ -2,7 +2,7 @@
 
 import re
 
-from engines.spec import Demand
+from engines.spec import EngineSpec
 
 GGML_TYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "auto": "f16"}
 FLASH_ATTENTION = {"flash_attn": True, "eager": False}
@@ -15,6 +15,6 @@ def is_ggml_quantized(kind: str) -> bool:
     return bool(re.match(r"i?q\d_", kind))
 
 
-def fitted_slots(demand: Demand) -> dict[str, int]:
+def fitted_slots(spec: EngineSpec) -> dict[str, int]:
     """They serve from a fixed number of slots of a fixed size, so both must suit the load."""
-    return {"max_sequences": min(demand.top_concurrency, _MOST_SLOTS), "max_context": demand.context_tokens}
+    return {"max_sequences": min(spec.demand.top_concurrency, _MOST_SLOTS), "max_context": spec.demand.context_tokens}

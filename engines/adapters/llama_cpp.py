@@ -82,7 +82,7 @@ class LlamaCpp(Adapter):
         )
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
-        return fitted_slots(spec.demand)
+        return fitted_slots(spec)
 
     def express(self, setting: str, value: Any, spec: EngineSpec) -> Expressed | Inexpressible:
         match setting:

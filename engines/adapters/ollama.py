@@ -75,7 +75,7 @@ class Ollama(Adapter):
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
         # Left alone it serves one request at a time, and cuts a long prompt without a word.
-        return fitted_slots(spec.demand)
+        return fitted_slots(spec)
 
     def express(self, setting: str, value: Any, spec: EngineSpec) -> Expressed | Inexpressible:
         match setting:

@@ -51,6 +51,8 @@ class HostSample(Sample, kw_only=True):
     cpu_s: dict[int, float]
     """By process id: user and system time since it started."""
     memory_mib: float
+    waited_s: float | None = None
+    """The time that its threads have spent ready to run and without a core, in all."""
 
 
 class Telemetry(msgspec.Struct, kw_only=True):

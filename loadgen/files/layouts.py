@@ -15,7 +15,7 @@ _LISTS = ("messages", "conversations", "conversation", "turns")
 _TEXTS = ("prompt", "question", "instruction", "query", "input", "text")
 _CAPS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 PROMPT_FIELDS = (*_TEXTS, *_LISTS)
-ADVICE = "Name the field that holds the prompt with `column`."
+ADVICE = "Name the prompt's field with `column` (--column). If it has no header, add one, or save it as .txt."
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from reports.summary import Summary
 
 _RULES = (
     measurement.disturbed,
+    measurement.short_of_cores,
     limits.admission_limit,
     limits.kv_cache_full,
     limits.sequence_cap,
@@ -22,6 +23,7 @@ _RULES = (
     hardware.prefill_bound,
     measurement.unsaturated,
 )
+_DOUBTS = {"disturbed", "short_of_cores"}
 _EXPLAIN_A_QUEUE = {"memory_share", "kv_cache_full", "max_sequences"}
 
 
@@ -32,7 +34,7 @@ def diagnose(summary: Summary) -> list[Finding]:
         for finding in filter(None, (rule(case) for rule in _RULES for case in cases)):
             by_rule[finding.rule].append(finding)
         # One disturbed round is enough to doubt the rest.
-        kept = {rule: each[0] for rule, each in by_rule.items() if 2 * len(each) > len(cases) or rule == "disturbed"}
+        kept = {rule: each[0] for rule, each in by_rule.items() if 2 * len(each) > len(cases) or rule in _DOUBTS}
         if _EXPLAIN_A_QUEUE & kept.keys():
             kept.pop("queueing", None)
         findings += kept.values()

@@ -8,6 +8,8 @@ from reports.findings.bracket import fell_behind, keeps_up, level
 from reports.readings import Finding
 
 _STILL_RISING = 0.4  # Throughput grows as load to this power: by a third for each doubling.
+_BUSY_CORES = 0.2
+_TOLERATED_WAIT = 0.25
 
 
 def unsaturated(case: Case) -> Finding | None:
@@ -21,16 +23,30 @@ def unsaturated(case: Case) -> Finding | None:
         evidence = f"throughput was still rising, {now / before - 1:.0%} above that at {units.load(lower[-1].load)}"
     else:
         return None
+    (kind,) = top.load
     finding = case.found(
         "unsaturated",
         top,
         evidence=evidence,
         cause="The load never saturated the engine, so its throughput is understated.",
-        advice="Add higher loads to the workload.",
+        advice=f"Add higher loads to the workload (--{kind}, with --url).",
     )
-    (kind,) = top.load
     finding.plan_line = f"{kind} = [{', '.join(f'{level(top) * times:g}' for times in (1, 4, 16))}]"
     return finding
+
+
+def short_of_cores(case: Case) -> Finding | None:
+    for step in case.steps:
+        ran, waited = (step.host.cpu_cores, step.host.waiting_cores) if step.host else (None, None)
+        if ran and waited and ran >= _BUSY_CORES and waited > _TOLERATED_WAIT * ran:
+            return case.found(
+                "short_of_cores",
+                step,
+                evidence=f"it waited for a core {units.share(waited / (ran + waited))} of the time that it had work",
+                cause="Other work was using this machine, or the engine has more threads than it has cores.",
+                advice="Stop that work, or give the engine cores of its own with engine_cpus, and race again.",
+            )
+    return None
 
 
 def disturbed(case: Case) -> Finding | None:

@@ -119,7 +119,7 @@ def _loads(standings: Sequence[Standing]) -> str:
 def load_of(standing: Standing) -> str | None:
     if not standing.load or not standing.load_kind:
         return None
-    low, high = standing.bracket or (float(f"{standing.load.value:.3g}"), None)
+    low, high = standing.bracket or standing.peaks_between or (float(f"{standing.load.value:.3g}"), None)
     if high:
         return units.load({standing.load_kind: high}).replace(" ", f" {units.level(low or 0)} to ", 1)
     return units.load({standing.load_kind: low or 0}) + (" or more" if standing.bound == "at_least" else "")

@@ -53,6 +53,8 @@ def find_standing(
         return standing
 
     standing.load = _over_rounds([capacity.load[kind] if capacity.load else None for capacity in capacities])
+    peaks = {capacity.load[kind] for capacity in capacities if capacity.load and not workload.slo}
+    standing.peaks_between = (min(peaks), max(peaks)) if len(peaks) > 1 else None
     for figure in _FIGURES:
         setattr(standing, figure, _over_rounds([getattr(capacity, figure) for capacity in capacities]))
     if workload.slo and not workload.searched:

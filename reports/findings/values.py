@@ -62,6 +62,8 @@ class Standing(msgspec.Struct, kw_only=True):
     cost_per_thousand_good_requests: Estimate | None = None
     bracket: tuple[float | None, float | None] | None = None
     """If capacity was not searched for: the loads between which it lies in every round."""
+    peaks_between: tuple[float, float] | None = None
+    """With no targets, if the best listed load was not the same in every round: the lowest and the highest."""
     replicas_needed: int | None = None
     gpus_needed: int | None = None
     monthly_bill: float | None = None

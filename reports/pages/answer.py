@@ -35,8 +35,9 @@ def standings(summary: Summary, workload: str) -> Table[Standing]:
         words("Entrant", lambda standing: entrant_cell(standing.entrant)),
         words(at, lambda standing: Cell(load_of(standing) or _NO_FIGURE.get(standing.bound, ""), standing.notes)),
         *(column for column in figures if any(column.read(row) != units.MISSING for row in rows)),
-        words("Weights", lambda standing: standing.precision or "not known"),
     ]
+    if any(standing.precision for standing in rows):
+        columns.append(words("Weights", lambda standing: standing.precision or "not known"))
     return Table(columns, rows)
 
 

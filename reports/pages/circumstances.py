@@ -19,7 +19,7 @@ _SETTING_STATUS: dict[str, tuple[str, Tone | None]] = {
     "differs": ("differs", "bad"),
     "unconfirmed": ("unconfirmed", "doubt"),
     "not_expressible": ("not expressible", "bad"),
-    "default": ("engine's default", None),
+    "default": ("not in the plan", None),
 }
 
 

@@ -16,6 +16,7 @@ from engines.telemetry.start_log import StartLog
 from engines.telemetry.vocabulary import CardSample, ColdStart, ServerSample
 from engines.translation import flag_templates
 from loadgen.endpoint import Endpoint
+from tests.doubles.command import until
 from tests.doubles.nvml import Card, Nvml
 from tests.doubles.scripted import scripted
 
@@ -186,3 +187,15 @@ def test_advice_gets_only_flags_that_take_the_value_as_it_is():
     assert (vllm["max_sequences"], vllm["prefix_caching"]) == ("--max-num-seqs {}", "--enable-prefix-caching")
     assert (tgi["attention"], tgi["prefix_caching"]) == ("ATTENTION={}", "PREFIX_CACHING=1")
     assert not {"max_sequences", "memory_share"} & tgi.keys()
+
+
+def test_an_engine_that_shares_its_core_is_seen_to_wait():
+    core = str(min(os.sched_getaffinity(0)))
+    spin = ["taskset", "-c", core, "sh", "-c", "while :; do :; done"]
+    with subprocess.Popen(spin) as engine, subprocess.Popen(spin) as rival:
+        try:
+            samples = host.process_tree(engine.pid)
+            until(lambda: (sample := next(samples)).cpu_s[engine.pid] > 0.2 and sample.waited_s > 0.1)
+        finally:
+            engine.kill()
+            rival.kill()

@@ -130,6 +130,7 @@ DECODING = {"efficiency": Efficiency(flops_share=0.05, bandwidth_share=0.8)}
         ({"top": {"gpu": replace(GPU, utilization=0.3)}}, "front_end_bound", None),
         ({"top": {"gpu": replace(GPU, throttled={"thermal": 0.4})}, "faulty": (2,)}, "disturbed", None),
         ({"top": {"gpu": replace(GPU, other_processes=1)}}, "disturbed", None),
+        ({"top": {"host": HostReadings(cpu_cores=0.4, waiting_cores=0.6)}, "faulty": (2,)}, "short_of_cores", None),
     ],
 )
 def test_a_planted_fault_gets_its_finding_and_no_other(planted, rule, flag):
