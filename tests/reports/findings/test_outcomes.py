@@ -2,6 +2,7 @@
 
 import pytest
 
+from reports.findings.conclude import conclude
 from reports.summary import Check
 from tests.doubles import summaries
 from tests.doubles.curves import at_least, bracketed, never, race, step
@@ -225,4 +226,4 @@ def test_an_engine_that_refuses_two_in_five_does_not_lead():
 def test_peaks_at_different_loads_are_given_as_those_loads():
     rates = {(1, 2): 100, (1, 4): 90, (2, 2): 90, (2, 4): 100}
     steps = [summaries.step("a", load, round, rate=rate) for (round, load), rate in rates.items()]
-    assert "(a at concurrency 2 to 4)" in summaries.summary(steps).answers[0].sentence
+    assert "(a at concurrency 2 to 4)" in conclude(summaries.summary(steps)).answers[0].sentence
