@@ -1,4 +1,5 @@
 import contextlib
+import gc
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,10 @@ from tests.doubles.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The doubles' servers run in this process, and a full collection would stall them for 0.1 s.
 
 
 @pytest.fixture

@@ -66,11 +66,11 @@ def test_a_rate_stops_rising_once_too_many_requests_are_open():
 
 @pytest.fixture
 def engine():
-    """Past its sequences a request waits out a whole reply, 0.24 s, so the edge is clear on a busy machine."""
+    """Past its sequences a request waits out a whole reply, 0.32 s, so the edge is clear on a busy machine."""
     servers = []
 
     def start(sequences):
-        servers.append(ModelServer(Model(iteration_s=0.08, decode_s=0, prefill_s=0, max_sequences=sequences)))
+        servers.append(ModelServer(Model(iteration_s=0.04, decode_s=0, prefill_s=0, max_sequences=sequences)))
         return servers[-1]
 
     yield start
@@ -80,7 +80,7 @@ def engine():
 
 def plan(rounds, **servers):
     engines = "".join(f'[engines.{name}]\nurl = "{server.url}"\ngpu_count = 1\n' for name, server in servers.items())
-    workload = "concurrency = 4\nrequests = 8\nprompt_tokens = 32\noutput_tokens = 3\nslo = { ttft_p50_ms = 240 }"
+    workload = "concurrency = 4\nrequests = 8\nprompt_tokens = 32\noutput_tokens = 8\nslo = { ttft_p50_ms = 300 }"
     return f"rounds = {rounds}\n{engines}[workloads.chat]\n{workload}\nmax_concurrency = 8\n"
 
 
@@ -111,7 +111,7 @@ def test_a_search_goes_on_after_an_interrupt(engine, tmp_path):
         return [one["id"] for one in strict_json(path)["steps"] if one["status"] == "complete"] if path.exists() else []
 
     async def hang_after_a_search_step(exchange):
-        if len(finished()) == 2 and exchange.body["max_tokens"] == 3:
+        if len(finished()) == 2 and exchange.body["max_tokens"] == 8:
             hung.append(exchange)
             return await exchange.hang()
         await complete(exchange)
