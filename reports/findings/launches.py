@@ -1,7 +1,6 @@
 """Which launches stand for an entrant, and which are compared with another's."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from reports.findings.capacity import find_capacity, find_peak
 from reports.findings.standing import find_standing
@@ -10,13 +9,16 @@ from reports.findings.verdict import Side
 from reports.run import Entrant, Launch, Workload
 from reports.summary import Step, Summary
 
+_Key = tuple[str, int, str | None]
+"""An entrant, a round and, for a control, its launch."""
+
 
 class Launches:
     """The launches that finished, with their steps and capacities on one workload."""
 
     def __init__(self, summary: Summary, workload: Workload) -> None:
-        self._workload, self._find = workload, find_capacity if workload.slo else find_peak
-        self._steps: dict[tuple[str, int, str | None], list[Step]] = defaultdict(list)
+        self._workload = workload
+        self._steps: dict[_Key, list[Step]] = defaultdict(list)
         controls = {launch.id for launch in summary.controls}
         for step in (*summary.steps, *summary.control_steps):
             if (step.workload, step.status) == (workload.name, "complete"):
@@ -25,31 +27,35 @@ class Launches:
         for launch in sorted(summary.launches, key=lambda launch: launch.round):
             if launch.status == "ok":
                 self._own[launch.entrant].append(launch)
-        self._heats = {
-            (launch.entrant, launch.place.heat): launch
-            for launch in (*summary.launches, *summary.controls)
-            if launch.place and launch.status == "ok"
-        }
-        self._started_in = {(x.entrant, x.place.heat) for x in (*summary.launches, *summary.controls) if x.place}
+        self._in_heat = {(x.entrant, x.place.heat): x for x in (*summary.launches, *summary.controls) if x.place}
+        self._found: dict[_Key, Capacity] = {}
 
-    def capacities(self, entrant: Entrant, launches: Sequence[Launch] | None = None) -> list[Capacity]:
-        chosen = self._own[entrant.id] if launches is None else launches
-        return [self._find(self._steps_of(launch), self._workload, entrant, launch) for launch in chosen]
+    def capacities(self, entrant: Entrant) -> list[Capacity]:
+        return [self._capacity(entrant, launch) for launch in self._own[entrant.id]]
 
     def standing(self, entrant: Entrant) -> Standing:
         own = self._own[entrant.id]
-        return find_standing(self._workload, entrant, own, self.capacities(entrant), list(map(self._steps_of, own)))
+        steps = [self._steps[_key(launch)] for launch in own]
+        return find_standing(self._workload, entrant, own, self.capacities(entrant), steps)
 
     def paired(self, first: Entrant, second: Entrant) -> tuple[list[Step], tuple[Side, Side]]:
         """On a cluster, the first's launch in each round is the one in the second's heat, if it had one there."""
         theirs = self._own[second.id]
-        ours: dict[int, Launch | None] = {launch.round: launch for launch in self._own[first.id]}
+        ours = {launch.round: launch for launch in self._own[first.id]}
         for launch in theirs:
-            if launch.place and (heat := (first.id, launch.place.heat)) in self._started_in:
-                ours[launch.round] = self._heats.get(heat)
-        beside = [launch for _, launch in sorted(ours.items()) if launch]
-        steps = [step for launch in (*beside, *theirs) for step in self._steps_of(launch)]
-        return steps, (Side(first, self.capacities(first, beside)), Side(second, self.capacities(second)))
+            if launch.place and (rival := self._in_heat.get((first.id, launch.place.heat))):
+                ours[launch.round] = rival
+        beside = [launch for _, launch in sorted(ours.items()) if launch.status == "ok"]
+        steps = [step for launch in (*beside, *theirs) for step in self._steps[_key(launch)]]
+        capacities = [self._capacity(first, launch) for launch in beside]
+        return steps, (Side(first, capacities), Side(second, self.capacities(second)))
 
-    def _steps_of(self, launch: Launch) -> list[Step]:
-        return self._steps[launch.entrant, launch.round, launch.id if launch.is_control else None]
+    def _capacity(self, entrant: Entrant, launch: Launch) -> Capacity:
+        if (key := _key(launch)) not in self._found:
+            find = find_capacity if self._workload.slo else find_peak
+            self._found[key] = find(self._steps[key], self._workload, entrant, launch)
+        return self._found[key]
+
+
+def _key(launch: Launch) -> _Key:
+    return launch.entrant, launch.round, launch.id if launch.is_control else None
