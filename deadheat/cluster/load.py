@@ -52,7 +52,7 @@ class Actors:
 
     def _living(self, count: int) -> list[Actor]:
         """One that was lost between two steps has cost no request, and is replaced."""
-        for actor in self._actors[:count]:
+        for actor in self._actors.copy():
             try:
                 ray.get(actor.now_ns.remote(), timeout=SILENT_FOR_S)
             except RayError:
