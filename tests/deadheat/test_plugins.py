@@ -78,7 +78,8 @@ def test_built_in_adapters_import_nothing_that_a_plug_in_cannot():
     files = [path for folder in ("adapters", "dialects") for path in (ROOT / "engines" / folder).glob("[!_]*.py")]
     files.remove(ROOT / "engines/dialects/errors.py")
     shared = ("engines.dialects.errors", "engines.dialects.openai")
-    own_parts = ("engines.dialects.", "engines.adapters.")
+    helpers = ("ggml", "model_list", "parallelism", "releases")
+    own_parts = ("engines.dialects.", *(f"engines.adapters.{name}" for name in helpers))
     nodes = [node for path in files for node in ast.walk(ast.parse(path.read_text()))]
     ours = ("engines", "loadgen", "reports", "deadheat")
     assert not [a.name for n in nodes if isinstance(n, ast.Import) for a in n.names if a.name.startswith(ours)]
