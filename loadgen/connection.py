@@ -4,18 +4,14 @@ import asyncio
 import contextlib
 import socket
 import ssl
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import monotonic_ns
 from typing import Any, Literal
 
+from loadgen.intake.stamps import ask_for_stamps
 from loadgen.poller import Poller
-from loadgen.reads import TIMESPEC, Read
 from loadgen.response import Response
 
-KERNEL_STAMPS = sys.platform == "linux"
-SO_TIMESTAMPNS = 35  # The socket module has no name for it.
-_unpack_stamp = TIMESPEC.unpack
 _READ_BYTES = 1 << 16
 _END_OF_BODY_S = 0.1
 
@@ -63,7 +59,12 @@ class Connection:
     __slots__ = ("_on_change", "_on_end", "_poller", "_response", "_sock", "_tls", "_unsent", "answered", "state")
 
     def __init__(
-        self, sock: socket.socket, tls: _Tls | None, poller: Poller, on_change: Callable[["Connection"], None]
+        self,
+        sock: socket.socket,
+        address: Any,
+        tls: _Tls | None,
+        poller: Poller,
+        on_change: Callable[["Connection"], None],
     ) -> None:
         self.state: Literal["free", "busy", "ending", "closed", "lost"] = "free"
         """`ending`: the stream is over and its HTTP message is not. `lost`: closed with a request unanswered."""
@@ -73,7 +74,7 @@ class Connection:
         self._response: Response | None = None
         self._on_end: Callable[[int], None] | None = None
         self._unsent = memoryview(b"")
-        poller.watch(sock, self._take)
+        poller.reader.watch(sock, address, self)
 
     @classmethod
     async def open(
@@ -88,8 +89,7 @@ class Connection:
         try:
             sock.setblocking(False)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if KERNEL_STAMPS:
-                sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
+            ask_for_stamps(sock)
             await asyncio.get_running_loop().sock_connect(sock, address)
             session = _Tls(*tls) if tls else None
             if session:
@@ -97,7 +97,7 @@ class Connection:
         except BaseException:
             sock.close()
             raise
-        return cls(sock, session, poller, on_change)
+        return cls(sock, address, session, poller, on_change)
 
     def send(self, payload: bytes, response: Response, on_end: Callable[[int], None]) -> int:
         """Write a request and return when that was. `on_end` gets the time at which its response ended."""
@@ -108,6 +108,9 @@ class Connection:
             asyncio.get_running_loop().add_writer(self._sock.fileno(), self._write_more)
         return sent_ns
 
+    def once_parsed(self, callback: Callable[[], None]) -> None:
+        self._poller.once_parsed(self._sock, callback)
+
     def close(self, state: Literal["closed", "lost"] = "closed") -> None:
         if self.state in ("closed", "lost"):
             return
@@ -115,9 +118,39 @@ class Connection:
         self._response = self._on_end = None
         if self._unsent:
             asyncio.get_running_loop().remove_writer(self._sock.fileno())
-        self._poller.forget(self._sock)
+        self._poller.reader.forget(self._sock)
         self._sock.close()
         self._on_change(self)
+
+    def take(self, data: bytes, at_ns: int, since_ns: int) -> None:
+        if self._tls:
+            try:
+                data = self._tls.decrypt(data)
+            except ssl.SSLError as error:
+                return self.lose(error, at_ns)
+        if response := self._response:
+            response.feed(data, at_ns, since_ns)
+            if response.ended:
+                self._finish(response)
+        elif data:  # Nobody asked: a 408 before the server hangs up.
+            self.close()
+        if self._tls and self._tls.ended:
+            self.lose(None, at_ns)
+
+    def take_lone_events(self, events: Sequence[bytes], times_ns: Sequence[int]) -> None:
+        if response := self._response:
+            response.feed_lone_events(events, times_ns)
+            if response.ended:
+                self._finish(response)
+        else:
+            self.close()
+
+    def lose(self, reason: OSError | None, at_ns: int) -> None:
+        response, on_end = self._response, self._on_end
+        self.close("lost" if on_end else "closed")
+        if response and on_end:
+            response.closed(at_ns, reason)
+            on_end(at_ns)
 
     def _write(self) -> bool:
         try:
@@ -132,30 +165,7 @@ class Connection:
         if self._write():
             asyncio.get_running_loop().remove_writer(self._sock.fileno())
 
-    def _take(self, read: Read, unseen_since_ns: int) -> None:
-        data, stamps, _, reason = read
-        if not data:
-            return self._lose(reason)
-        if self._tls:
-            try:
-                data = self._tls.decrypt(data)
-            except ssl.SSLError as error:
-                return self._lose(error)
-        if stamps:
-            seconds, nanoseconds = _unpack_stamp(stamps[0][2])
-            at_ns = seconds * 1_000_000_000 + nanoseconds - self._poller.wall_offset_ns
-        else:
-            at_ns = monotonic_ns()
-        if response := self._response:
-            response.feed(data, at_ns, unseen_since_ns)
-            if response.ended:
-                self._finish(response, at_ns)
-        elif data:  # Nobody asked: a 408 before the server hangs up.
-            self.close()
-        if self._tls and self._tls.ended:
-            self._lose(None)
-
-    def _finish(self, response: Response, at_ns: int) -> None:
+    def _finish(self, response: Response) -> None:
         on_end, self._on_end = self._on_end, None
         self.answered = not response.error
         if response.complete and response.keeps_alive and not self._unsent:
@@ -168,15 +178,8 @@ class Connection:
             self._on_change(self)
             asyncio.get_running_loop().call_later(_END_OF_BODY_S, self._give_up_on, response)
         if on_end:
-            on_end(at_ns)
+            on_end(response.heard_ns)
 
     def _give_up_on(self, response: Response) -> None:
         if self._response is response:
             self.close()
-
-    def _lose(self, reason: object) -> None:
-        response, on_end, now_ns = self._response, self._on_end, monotonic_ns()
-        self.close("lost" if on_end else "closed")
-        if response and on_end:
-            response.closed(now_ns, reason if isinstance(reason, OSError) else None)
-            on_end(now_ns)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import subprocess
 import sys
 import tempfile
@@ -111,8 +112,17 @@ class _Process:
         files = [theirs.fileno(), self.spool.fileno()]
         # -P keeps a user's own loadgen.py out, and a session of its own leaves Ctrl-C to us.
         command = [sys.executable, "-P", "-m", "loadgen.worker", *map(str, files)]
+        environment = os.environ | {
+            "OPENBLAS_NUM_THREADS": "1"
+        }  # Or importing numpy sets a thread spinning on each core.
         with theirs:
-            self._process = subprocess.Popen(command, pass_fds=files, stdin=subprocess.DEVNULL, start_new_session=True)
+            self._process = subprocess.Popen(
+                command,
+                pass_fds=files,
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+                env=environment,
+            )
         self.tell(job)
 
     def tell(self, message: object) -> None:

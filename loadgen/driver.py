@@ -10,8 +10,8 @@ from time import monotonic_ns
 from typing import IO
 
 from loadgen.balance import Balancer
-from loadgen.connection import KERNEL_STAMPS
 from loadgen.flight import Flight
+from loadgen.intake.stamps import KERNEL_STAMPS
 from loadgen.job import Job, Progress
 from loadgen.poller import Poller
 from loadgen.pool import Pool
@@ -21,7 +21,6 @@ from loadgen.stagger import Stagger
 _FEWEST_SPARES, _MOST_SPARES = 8, 512
 _STAGGER_EVERY_NS = 2_000_000
 _REST_AFTER_FAILURE_NS = 100_000_000  # Or a server that refuses at once would be sent thousands a second.
-_SLACK_NS = 1_000_000
 
 
 class Driver:
@@ -29,7 +28,7 @@ class Driver:
 
     def __init__(self, job: Job, spool: IO[bytes], spares: int, opened_ahead: int) -> None:
         self.finished = asyncio.Event()
-        self.poller = Poller()
+        self.poller = Poller(ring=opened_ahead >= job.ring_from)
         closed = job.schedule.concurrency is not None
         each = math.ceil(spares / len(job.destinations))
         least = int(len(job.destinations) > 1)  # A user who moves to another replica has no connection to bring.
@@ -74,7 +73,7 @@ class Driver:
         for pool in self.pools:
             pool.close()
         for flight in self._open:
-            append_row(self._spool, flight.row(now_ns))
+            self._save(flight, now_ns)
         self.poller.close()
 
     def progress(self) -> Progress:
@@ -86,8 +85,9 @@ class Driver:
             ramped_ns=self._ramped_ns,
             settled_ns=oldest.start_ns if oldest else self.poller.looked_ns,
             last_end_ns=self._last_end_ns,
-            clock_steps=self.poller.clock_steps,
+            clock_steps=self.poller.clock.steps,
             kernel_stamps=KERNEL_STAMPS,
+            io_uring=self.poller.reader.is_ring,
         )
 
     def _make_one(self) -> bool:
@@ -96,10 +96,15 @@ class Driver:
         self._made.append(Flight(self._job, index, self._job.traffic.conversation(index)))
         return True
 
+    def _make_ahead(self) -> None:
+        if len(self._made) < self._opened_ahead:
+            self._make_one()
+
     def _next_conversation(self) -> Flight | None:
         if not self._made and not self._make_one():
             return None
         self._conversations += 1
+        self.poller.backlog.add_chore(self._make_ahead)
         return self._made.popleft()
 
     def _begin(self, flight: Flight, due_ns: int) -> None:
@@ -116,6 +121,7 @@ class Driver:
     def _take_off(self, flight: Flight, ready_ns: int) -> None:
         replica = self._balancer.choose(flight.index)
         flight.take_off(replica, self.pools[replica], ready_ns, self._land)
+        self.poller.backlog.add_chore(flight.watch_deadline)
 
     def _land(self, flight: Flight, end_ns: int) -> None:
         del self._open[flight]
@@ -123,7 +129,7 @@ class Driver:
         self._ended += 1
         self._failed += flight.response.error is not None
         self._last_end_ns = max(self._last_end_ns, end_ns)
-        append_row(self._spool, flight.row(end_ns))
+        self.poller.backlog.add_chore(partial(self._save, flight, end_ns))
         if self._held:
             self.poller.call_at(end_ns, partial(self._take_off, self._held.popleft(), end_ns))
         if (turn := flight.turn + 1) < len(flight.conversation):
@@ -133,6 +139,9 @@ class Driver:
         else:
             self._conversations -= 1
             self._conversation_ended(flight, end_ns)
+
+    def _save(self, flight: Flight, end_ns: int) -> None:
+        append_row(self._spool, flight.row(end_ns))
 
     def _conversation_ended(self, last: Flight, end_ns: int) -> None:
         raise NotImplementedError
@@ -161,6 +170,8 @@ class ClosedLoop(Driver):
         for _ in range(stagger.due(now_ns, self._first.progress if self._first else 0)):
             self.poller.call_at(now_ns, self._fill_slot)
         if stagger.started < self._slots:
+            if self._first:
+                self._first.catch_up()
             self.poller.call_at(now_ns + _STAGGER_EVERY_NS, partial(self._ramp, stagger))
         self._end_ramp_if_due(stagger, now_ns)
 
@@ -210,14 +221,10 @@ class OpenLoop(Driver):
     def _await_next(self) -> None:
         if (offset := next(self._offsets, None)) is None:
             self._all_begun = True
-            return self._finish_if_done()
-        due_ns = self._origin_ns + round(offset * 1e9)
-        self.poller.call_at(due_ns, partial(self._arrive, due_ns))
-        # Requests are made ahead in the gaps, one a gap and two in a wide one, so a burst finds them ready.
-        for slack_ns in (0, _SLACK_NS):
-            if len(self._made) < self._opened_ahead and due_ns - monotonic_ns() > slack_ns:
-                self._make_one()
-        return None
+            self._finish_if_done()
+        else:
+            due_ns = self._origin_ns + round(offset * 1e9)
+            self.poller.call_at(due_ns, partial(self._arrive, due_ns))
 
     def _arrive(self, due_ns: int) -> None:
         if flight := self._next_conversation():

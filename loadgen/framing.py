@@ -7,6 +7,14 @@ from loadgen.dialect import StreamError
 
 _CR, _LF = b"\r\n"
 
+LONE_ENDING = b"\n\n\r\n"
+LONE_OPENINGS = {len(b"%x\r\n\r\n" % size) + size: b"%x\r\ndata: " % size for size in range(9, 2048)}
+"""Nearly every read is a lone event: an HTTP chunk of one line of JSON. This is how one of each length opens."""
+
+
+def lone_read(event: bytes) -> bytes:
+    return b"%x\r\ndata: %b\n\n\r\n" % (len(b"data: \n\n") + len(event), event)
+
 
 class NamedEvent(bytes):
     """The data of an event that has an `event:` field, other than the default `message`."""

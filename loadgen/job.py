@@ -19,6 +19,8 @@ class Job:
     silence_timeout_s: float | None = None
     keep_text: bool = False
     cpus: tuple[int, ...] = ()
+    ring_from: int = 512
+    """A worker that opens so many connections ahead reads through io_uring, if it may. Fewer would not repay it."""
     worker: int = 0
     workers: int = 1
     """Worker k of n sends conversations k, k + n, k + 2n and so on."""
@@ -42,3 +44,4 @@ class Progress:
     cpu_share: float = 0.0
     clock_steps: int = 0
     kernel_stamps: bool = True
+    io_uring: bool = False

@@ -65,6 +65,7 @@ class ClientReport(msgspec.Struct, kw_only=True):
     workers: int = 1
     cpu_share: float | None = None
     kernel_stamps: bool = True
+    io_uring: bool = False
     clock_steps: int = 0
     clocks: list[Clock] = []
 

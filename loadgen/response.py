@@ -2,6 +2,7 @@
 
 import zlib
 from array import array
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -9,14 +10,13 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from loadgen import limits
 from loadgen.dialect import Dialect, Reply, StreamError
-from loadgen.framing import EventStream, JsonLines, NamedEvent
+from loadgen.framing import LONE_ENDING, LONE_OPENINGS, EventStream, JsonLines, NamedEvent, lone_read
 
 _KEPT_BYTES = 4096  # of a body that is not a stream, to say what it was
 _UNREADABLE = (ValueError, RecursionError, LookupError, TypeError, AttributeError)  # what misshapen JSON leads to
 _FAILED_FINISHES = {"abort", "error"}
-_JSON_LENGTHS = {b"%x" % (length + len(b"data: \n\n")): length for length in range(1, 2048)}
-"""From the size of an HTTP chunk to that of the JSON in it, if it holds one event."""
-_CR, _OPEN_BRACE = b"\r{"
+_LONE_WRAPPING = len(lone_read(b"{}")) - len(b"{}")  # at least
+_CR, _LF, _OPEN_BRACE = b"\r\n{"
 
 
 def error_message(error: Any) -> str:
@@ -60,13 +60,13 @@ class Response:
 
     __slots__ = (
         "_body",
+        "_dialect",
         "_events",
         "_flowing",
         "_inflater",
         "_message",
         "_opening",
         "_parser",
-        "_read",
         "_size",
         "_status",
         "address",
@@ -74,6 +74,7 @@ class Response:
         "chunk_ns",
         "ended",
         "error",
+        "heard_ns",
         "merged_reads",
         "reply",
         "totals",
@@ -85,10 +86,12 @@ class Response:
         self.totals: list[int] = []
         self.merged_reads = 0
         self.blind_ns = 0
+        self.heard_ns = 0
+        """The time of the latest read that counted, and so of the one that ended it."""
         self.ended = False
         self.error: StreamError | None = None
         self.address = address
-        self._read = dialect.read
+        self._dialect = dialect
         self._events = EventStream() if dialect.framing == "sse" else JsonLines()
         self._message = _Message()
         self._body = self._message.body
@@ -98,23 +101,22 @@ class Response:
         self._inflater: Any = None
         self._flowing = False  # whether plain events are coming, and both parsers stand between two of them
 
-    def feed(self, data: bytes, at_ns: int, last_looked_ns: int) -> None:
-        """Take one read. Its last byte arrived at `at_ns`, and none of it before `last_looked_ns`."""
-        self._size += len(data)
-        try:
-            if self._flowing and self._size <= limits.RESPONSE_BYTES:
-                # Nearly every read is one HTTP chunk of one event, which would leave both parsers as they are.
-                size, _, rest = data.partition(b"\r\ndata: ")
-                event, _, end = rest.partition(b"\n")
-                whole = end == b"\n\r\n" and _JSON_LENGTHS.get(size) == len(event)
-                if whole and event[0] == _OPEN_BRACE and _CR not in event:
-                    self._take(event, at_ns)
-                    if self.reply.done:
-                        self._conclude(at_ns)
-                    return
-            self._parse(data, at_ns, at_ns - last_looked_ns)
-        except StreamError as error:
-            self.fail(error)
+    def feed(self, data: bytes, at_ns: int, since_ns: int) -> None:
+        """Take one read. Its last byte arrived at `at_ns`, and none of it before `since_ns`."""
+        event = data.removeprefix(LONE_OPENINGS.get(len(data), b"")).removesuffix(LONE_ENDING)
+        is_lone = len(data) - len(event) >= _LONE_WRAPPING and event[0] == _OPEN_BRACE
+        if not (is_lone and self._skip_parsers((event,), (at_ns,))):
+            self._size += len(data)
+            try:
+                self._parse(data, at_ns, at_ns - since_ns)
+            except StreamError as error:
+                self.fail(error)
+
+    def feed_lone_events(self, events: Sequence[bytes], times_ns: Sequence[int]) -> None:
+        """Take the JSON from several reads, each of which looked like a lone event."""
+        if not self._skip_parsers(events, times_ns):
+            for event, at_ns in zip(events, times_ns, strict=True):
+                self.feed(lone_read(event), at_ns, at_ns)
 
     def closed(self, at_ns: int, reason: OSError | None) -> None:
         """The server closed the connection, or `reason` broke it."""
@@ -146,6 +148,21 @@ class Response:
         closing = b"close" in self._message.headers.get(b"connection", b"").lower()
         return not closing and self._parser.get_http_version() == "1.1"
 
+    def _skip_parsers(self, events: Sequence[bytes], times_ns: Sequence[int]) -> bool:
+        """Take lone events, if they would leave both parsers as they are."""
+        joined = b"".join(events)
+        size = self._size + len(joined) + _LONE_WRAPPING * len(events)
+        if not self._flowing or _CR in joined or _LF in joined or size > limits.RESPONSE_BYTES:
+            return False
+        self._size = size
+        try:
+            self._take(events, times_ns)
+            if self.reply.done:
+                self._conclude(self.heard_ns)
+        except StreamError as error:
+            self.fail(error)
+        return True
+
     def _parse(self, data: bytes, at_ns: int, unseen_ns: int) -> None:
         broken = None
         try:
@@ -156,6 +173,7 @@ class Response:
         self._body.clear()
         if self.ended:
             return
+        self.heard_ns = at_ns
         events = self._events.feed(self._unwrap(body))
         self._take_all(events, at_ns, unseen_ns)
         chunk_ended = body.endswith(b"\n\n") and data.endswith(b"\n\n\r\n")
@@ -167,30 +185,32 @@ class Response:
 
     def _take_all(self, events: list[bytes], at_ns: int, unseen_ns: int) -> None:
         before = len(self.chunk_ns)
-        for event in events:
-            if type(event) is NamedEvent and event.name == b"error":
-                raise StreamError("stream_error", error_message(bytes(event)))
-            self._take(event, at_ns)
-            if self.reply.done:
-                break
+        self._take(events, [at_ns] * len(events))
         if len(events) > 1 and (chunks := len(self.chunk_ns) - before):  # All but the last may have lost their stamps.
             self.merged_reads += chunks > 1
             self.blind_ns = max(self.blind_ns, unseen_ns)
 
-    def _take(self, event: bytes, at_ns: int) -> None:
-        reply = self.reply
-        try:
-            text = self._read(event, reply)
-        except _UNREADABLE as error:
-            if type(event) is NamedEvent:  # A gateway's own ping, say.
+    def _take(self, events: Sequence[bytes], times_ns: Sequence[int]) -> None:
+        """Up to any that ends the stream."""
+        reply, read = self.reply, self._dialect.read
+        for number, event in enumerate(events):
+            self.heard_ns = times_ns[number]
+            if type(event) is NamedEvent and event.name == b"error":
+                raise StreamError("stream_error", error_message(bytes(event)))
+            try:
+                text = read(event, reply)
+            except _UNREADABLE as error:
+                if type(event) is NamedEvent:  # A gateway's own ping, say.
+                    continue
+                shown = event[:_KEPT_BYTES].decode(errors="replace")
+                raise StreamError("malformed", f"unreadable event ({error}): {shown}") from None
+            if text:
+                reply.pieces.append(text)
+                self.chunk_ns.append(self.heard_ns)
+                if reply.output_tokens:
+                    self.totals.append(reply.output_tokens)
+            if reply.done:
                 return
-            shown = event[:_KEPT_BYTES].decode(errors="replace")
-            raise StreamError("malformed", f"unreadable event ({error}): {shown}") from None
-        if text:
-            reply.pieces.append(text)
-            self.chunk_ns.append(at_ns)
-            if reply.output_tokens:
-                self.totals.append(reply.output_tokens)
 
     def _unwrap(self, body: bytes) -> bytes:
         """The head, compression, error bodies and limits."""

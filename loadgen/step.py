@@ -68,6 +68,7 @@ def run_step(
             workers=job.workers,
             cpu_share=round(max(report.cpu_share for report in crew.progress), 3) or None,
             kernel_stamps=all(report.kernel_stamps for report in crew.progress),
+            io_uring=all(report.io_uring for report in crew.progress),
             clock_steps=max(report.clock_steps for report in crew.progress),
             clocks=crew.clocks,
         )

@@ -73,10 +73,10 @@ def test_more_load_gets_more_workers_up_to_the_cores():
 def test_a_stepped_wall_clock_is_noticed_and_followed(monkeypatch):
     async def step_the_clock():
         poller, real = Poller(), time.time_ns
-        before = poller.wall_offset_ns
+        before = poller.clock.offset_ns
         monkeypatch.setattr(time, "time_ns", lambda: real() + 10**9)
         await asyncio.sleep(0.05)
         poller.close()
-        return poller.clock_steps, round((poller.wall_offset_ns - before) / 1e7)
+        return poller.clock.steps, round((poller.clock.offset_ns - before) / 1e7)
 
     assert asyncio.run(step_the_clock()) == (1, 100)

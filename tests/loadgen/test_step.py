@@ -30,14 +30,17 @@ from loadgen.workloads.prose import Prose
 from loadgen.workloads.synthetic import SyntheticTraffic
 from loadgen.workloads.traffic import Seeds
 from tests.doubles.command import until
+from tests.doubles.ring import needs_ring
 from tests.doubles.server import STREAM_HEAD, chunked, delta, ending
 
 PROSE = Prose(Tokenizer())
 MS = 1_000_000
 
 
-@pytest.fixture
-def drive(tmp_path):
+@pytest.fixture(params=["sockets", pytest.param("ring", marks=needs_ring)])
+def drive(tmp_path, request):
+    ring = request.param == "ring"
+
     def drive(server, schedule, prompt=20, cap=4, on_progress=lambda *_: None, **options):
         endpoint = server if isinstance(server, Endpoint) else Endpoint(server.url)
         traffic = SyntheticTraffic(
@@ -47,10 +50,12 @@ def drive(tmp_path):
             prompt_tokens=Lengths.between(prompt, prompt),
             output_tokens=Lengths.between(cap, cap),
         )
+        destinations = (Destination(endpoint, OpenAIChat(), "m"),)
         job = Job(
-            destinations=(Destination(endpoint, OpenAIChat(), "m"),), traffic=traffic, schedule=schedule, **options
+            destinations=destinations, traffic=traffic, schedule=schedule, ring_from=0 if ring else 2**31, **options
         )
         result = run_step(job, tmp_path / "step.parquet", tokenizer=Tokenizer(), on_progress=on_progress)
+        assert result.client.io_uring == ring or result.status == "failed"
         return result, sorted(read_recording(tmp_path / "step.parquet").to_pylist(), key=lambda row: row["index"])
 
     return drive

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from loadgen.connection import SO_TIMESTAMPNS
-from loadgen.reads import TIMESPEC, read_apart
+from loadgen.intake.socket_reader import read_apart
+from loadgen.intake.stamps import TIMESPEC, ask_for_stamps
 from tests.doubles.command import until
 from tests.doubles.server import chunked, delta
 
@@ -16,7 +16,7 @@ A, B = chunked(delta(content="a")), chunked(delta(content="b"))
 @pytest.fixture
 def pair():
     with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()) as ours:
-        ours.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
+        ask_for_stamps(ours)
         with listener.accept()[0] as theirs:
             theirs.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             until(lambda: theirs.send(A) and read_apart(ours)[0][1])  # The kernel takes a moment to begin stamping.

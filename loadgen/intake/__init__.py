@@ -1,0 +1,1 @@
+"""From sockets to stamped bytes. Nothing here knows what the bytes mean."""

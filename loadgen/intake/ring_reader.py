@@ -1,0 +1,157 @@
+"""Reads a crowd of sockets through io_uring, with no system call for each token, and parses them stream by stream."""
+
+import errno
+import itertools
+import os
+import socket
+from array import array
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from time import monotonic_ns
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loadgen.intake.acks import Acks
+from loadgen.intake.reader import Parsing, Receiver
+from loadgen.intake.stamps import WallClock
+from loadgen.intake.tape import FD_MASK, Arrivals, Run, Tape
+from loadgen.intake.uring import COMPLETION, DATA_START, F_BUFFER, F_MORE, SLOTS, Ring
+
+_FEW = 8  # completions from one call, which show that no more are waiting
+_SPARE_SLOTS = 1024
+_BETWEEN_RECORDINGS_NS = 2_500_000  # Each has a fixed cost, of some twenty tokens.
+_KEEP_FOR_NS = 200_000_000
+_TURNS = 8  # Ripe tokens are parsed for one stream in so many at a time.
+
+Loss = tuple[int, OSError | None]
+
+
+class _Watched(NamedTuple):
+    sock: socket.socket
+    receiver: Receiver
+    acks: Acks
+
+
+class RingReader:
+    alarms = ()
+    is_ring = True
+
+    def __init__(self, clock: WallClock) -> None:
+        self._clock, self._ring = clock, Ring()
+        self._tape = Tape(self._ring.slots)
+        self._watched: dict[int, _Watched] = {}
+        self._keys: dict[socket.socket, int] = {}
+        self._serials = itertools.count(FD_MASK + 1, FD_MASK + 1)
+        self._acks: defaultdict[Hashable, Acks] = defaultdict(Acks)
+        self._reaped, self._reaped_since_ns = bytearray(), array("q")  # not yet on the tape
+        self._emptied_ns = self._recorded_ns = monotonic_ns()
+        self._given_back = self._parsings_open = 0
+
+    def __len__(self) -> int:
+        return len(self._watched)
+
+    def watch(self, sock: socket.socket, server: Hashable, receiver: Receiver) -> None:
+        key = self._keys[sock] = next(self._serials) | sock.fileno()
+        self._watched[key] = _Watched(sock, receiver, self._acks[server])
+        self._acks[server].sockets.add(sock)
+        self._tape.make_room_for(sock.fileno())
+        self._ring.receive(key, sock.fileno())
+
+    def forget(self, sock: socket.socket) -> None:
+        key = self._keys.pop(sock)
+        self._watched.pop(key).acks.sockets.remove(sock)
+        self._ring.cancel(key)
+
+    def look(self) -> Iterator[Parsing | None]:
+        now_ns, since_ns = monotonic_ns(), self._emptied_ns
+        free = SLOTS - _SPARE_SLOTS - (self._tape.recorded + len(self._reaped_since_ns) - self._given_back)
+        left = min(len(self) + _FEW, free)
+        while left > 0:
+            self._reaped += (completions := self._ring.reap())
+            count = len(completions) // COMPLETION.itemsize
+            self._reaped_since_ns += array("q", [since_ns]) * count
+            if count:
+                yield None
+            if count < _FEW:
+                self._emptied_ns = now_ns
+                break
+            left -= count
+        if now_ns - self._recorded_ns >= _BETWEEN_RECORDINGS_NS:
+            self._recorded_ns, ripe = now_ns, self._is_ripe(now_ns)
+            urgent, losses = self._record()
+            if urgent:
+                yield self._take(urgent, losses)
+            if ripe:
+                yield self._take(self._tape.oldest_fds(len(self) // _TURNS + _FEW), [])
+
+    def release(self, sock: socket.socket | None = None) -> Parsing:
+        urgent, losses = self._record()
+        return self._take([*urgent, *(each.fileno() for each in ([sock] if sock else self._keys))], losses)
+
+    def close(self) -> None:
+        self._ring.close()
+
+    def _is_ripe(self, now_ns: int) -> bool:
+        """Whether to parse the oldest tokens. That gives way to the ends of responses, until slots run short."""
+        kept = self._tape.recorded - self._tape.taken
+        if self._parsings_open:
+            return kept > SLOTS // 2
+        return kept > SLOTS // 3 or (kept > 0 and now_ns - self._tape.oldest_ns > _KEEP_FOR_NS)
+
+    def _record(self) -> tuple[list[int], list[Loss]]:
+        """Put what was reaped on the tape. Gives the descriptors whose response may have ended, and lost sockets."""
+        if not self._reaped:
+            return [], []
+        reads, since_ns = np.frombuffer(self._reaped, COMPLETION), np.frombuffer(self._reaped_since_ns, np.int64)
+        self._reaped, self._reaped_since_ns = bytearray(), array("q")
+        losses = []
+        if len(stopped := reads[reads["flags"] & F_MORE == 0]):
+            losses = self._restart(stopped)
+            in_a_slot = reads["flags"] & F_BUFFER != 0
+            reads, since_ns = reads[in_a_slot], since_ns[in_a_slot]
+        arrivals = self._tape.record(reads, since_ns, self._clock.offset_ns)
+        self._note_first_tokens(arrivals)
+        return arrivals.urgent_fds + [key & FD_MASK for key, _ in losses], losses
+
+    def _restart(self, stopped: NDArray[np.void]) -> list[Loss]:
+        """Receive again where only the ring was at fault. Gives the sockets that are over."""
+        losses: list[Loss] = []
+        for key, size, _, _ in stopped.tolist():
+            if key not in self._watched:
+                continue
+            if size > DATA_START or size == -errno.ENOBUFS:
+                self._ring.receive(key, key & FD_MASK)
+            else:
+                losses.append((key, OSError(-size, os.strerror(-size)) if size < 0 else None))
+        return losses
+
+    def _note_first_tokens(self, arrivals: Arrivals) -> None:
+        for key, at_ns in arrivals.first_tokens:
+            if watched := self._watched.get(key):
+                watched.acks.tokens_begin(watched.sock, at_ns)
+
+    def _take(self, fds: Sequence[int], losses: list[Loss]) -> Parsing:
+        self._parsings_open += 1
+        runs = self._tape.take(fds)
+        return self._hand_over(runs, losses, monotonic_ns(), self._tape.taken)
+
+    def _hand_over(self, runs: Iterator[Run], losses: list[Loss], lost_ns: int, taken: int) -> Parsing:
+        for key, pieces, times_ns, since_ns in runs:
+            if not (watched := self._watched.get(key)):
+                continue
+            sock, receiver, acks = watched
+            if since_ns is None:
+                acks.tokens_came(sock, times_ns)
+                receiver.take_lone_events(pieces, times_ns)
+            elif data := b"".join(pieces):
+                receiver.take(data, times_ns[0], since_ns)
+            yield
+        for key, reason in losses:
+            if watched := self._watched.get(key):
+                watched.receiver.lose(reason, lost_ns)
+                yield
+        self._parsings_open -= 1
+        self._given_back = taken
+        self._ring.give_back(taken)

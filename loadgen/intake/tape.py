@@ -1,0 +1,129 @@
+"""The reads in a ring's slots, as columns, so that no Python runs for a token until it is parsed.
+
+Tokens come one from each stream in turn, and parsing them in that order misses the processor's cache several times
+for each. So they wait here, and are taken out a stream at a time.
+"""
+
+from collections.abc import Iterator, Sequence
+from mmap import mmap
+from time import monotonic_ns
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loadgen.framing import LONE_ENDING, LONE_OPENINGS
+from loadgen.intake.uring import DATA_START, SLOT, SLOTS
+
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Run = tuple[int, list[bytes], list[int], int | None]
+"""A socket's key, pieces, and their times. Then None if they are lone events, or else their one read's `since_ns`."""
+
+FD_MASK = (1 << 24) - 1
+"""A socket's key is its descriptor and, above that, a serial that tells it from others that had the same one."""
+_TAKEN = -1
+_LONE = 0
+
+
+def _word(data: bytes) -> int:
+    return int.from_bytes(data, "little", signed=True)
+
+
+# By the bytes used in a slot: how a lone event of that length would open, and where its JSON would start.
+_OPENINGS = [LONE_OPENINGS.get(size - DATA_START, b"") for size in range(SLOT.itemsize + 1)]
+_FIRST_WORDS = np.array([_word(opening[:8]) for opening in _OPENINGS])
+_JSON_STARTS = np.array([DATA_START + len(opening) for opening in _OPENINGS])
+_CAN_BE_LONE = _JSON_STARTS > DATA_START
+_UP_TO_JSON, _AFTER_JSON = _word(b"a: {"), _word(LONE_ENDING)
+
+
+class Arrivals(NamedTuple):
+    urgent_fds: list[int]
+    """Of the reads that do not end as a token does."""
+    first_tokens: list[tuple[int, int]]
+    """The key and time of each lone event that follows something else."""
+
+
+class Tape:
+    def __init__(self, slots: mmap) -> None:
+        self._data = slots
+        self._slots = np.frombuffer(slots, SLOT)
+        self._byte_at = np.frombuffer(slots, np.uint8)
+        self._word_at: NDArray[np.int32] = np.ndarray(len(slots) - 3, np.int32, slots, strides=(1,))
+        self._fds = np.full(SLOTS, _TAKEN)
+        self._keys, self._starts, self._stops, self._times_ns, self._since_ns = np.zeros((5, SLOTS), np.int64)
+        self._last_was_lone = np.zeros(0, np.bool_)  # by descriptor
+        self.recorded = self.taken = 0
+        """How many reads there have been, and how many came before the oldest that is still here."""
+
+    @property
+    def oldest_ns(self) -> int:
+        return int(self._times_ns[self.taken % SLOTS])
+
+    def make_room_for(self, fd: int) -> None:
+        if fd >= len(self._last_was_lone):
+            self._last_was_lone = np.pad(self._last_was_lone, (0, fd + 1))
+
+    def record(self, reads: NDArray[np.void], since_ns: Ints, wall_offset_ns: int) -> Arrivals:
+        """Add the completions that hold the ring's next slots."""
+        keys, slots = reads["key"], reads["slot"].astype(np.int64)
+        if ((slots - self.recorded) % SLOTS >= len(slots)).any():
+            raise RuntimeError("io_uring did not fill its buffers in turn. Set the sysctl kernel.io_uring_disabled")
+        self.recorded += len(slots)
+        fds, origins, sizes = keys & FD_MASK, slots * SLOT.itemsize, np.maximum(reads["size"], DATA_START, dtype=int)
+
+        starts, stops = origins + _JSON_STARTS[sizes], origins + sizes - len(LONE_ENDING)
+        closes = _CAN_BE_LONE[sizes] & (self._byte_at[stops - 1] == ord("}")) & (self._word_at[stops] == _AFTER_JSON)
+        opens = (self._slots["first_word"][slots] == _FIRST_WORDS[sizes]) & (self._word_at[starts - 3] == _UP_TO_JSON)
+        lone = opens & closes
+
+        self._fds[slots], self._keys[slots] = fds, keys
+        self._starts[slots] = np.where(lone, starts, origins + DATA_START)
+        self._stops[slots] = np.where(lone, stops, origins + sizes)
+        self._since_ns[slots] = np.where(lone, _LONE, since_ns)
+        self._times_ns[slots] = times_ns = self._stamps_ns(slots, wall_offset_ns)
+
+        firsts = np.flatnonzero(lone & ~self._last_was_lone[fds])
+        self._last_was_lone[fds] = lone
+        return Arrivals(fds[~closes].tolist(), list(zip(keys[firsts].tolist(), times_ns[firsts].tolist(), strict=True)))
+
+    def oldest_fds(self, most: int) -> list[int]:
+        fds = self._fds[self._spans()[0]]
+        return list(fds[np.flatnonzero(fds != _TAKEN)[:most]].tolist())
+
+    def take(self, fds: Sequence[int]) -> Iterator[Run]:
+        """Take out all that came on these descriptors. It is copied from its slots only as it is iterated."""
+        wanted = np.zeros(len(self._last_was_lone) + 1, np.bool_)
+        wanted[list(fds)], wanted[_TAKEN] = True, False
+        slots = np.concatenate([np.flatnonzero(wanted.take(self._fds[span])) + span.start for span in self._spans()])
+        slots = slots[np.argsort(self._fds[slots], kind="stable")]
+        self._fds[slots] = _TAKEN
+        if self._fds[self.taken % SLOTS] == _TAKEN:
+            still_here = np.concatenate([*(self._fds[span] != _TAKEN for span in self._spans()), [True]])
+            self.taken += int(still_here.argmax())
+        return self._runs(slots)
+
+    def _stamps_ns(self, slots: Ints, wall_offset_ns: int) -> Ints:
+        wall_ns = self._slots["seconds"][slots] * 1_000_000_000 + self._slots["nanoseconds"][slots]
+        return np.where(self._slots["control_bytes"][slots], wall_ns - wall_offset_ns, monotonic_ns())
+
+    def _spans(self) -> list[slice]:
+        """The slots from the oldest read to the newest."""
+        first = self.taken % SLOTS
+        end = first + self.recorded - self.taken
+        return [slice(first, end)] if end <= SLOTS else [slice(first, SLOTS), slice(0, end - SLOTS)]
+
+    def _runs(self, slots: Ints) -> Iterator[Run]:
+        keys, since_ns, stamps_ns, data = self._keys[slots], self._since_ns[slots], self._times_ns[slots], self._data
+        lone = since_ns == _LONE
+        # What was too long for one slot is put together again, or nobody would see that its tokens shared a stamp.
+        goes_on = (keys[1:] == keys[:-1]) & (lone[1:] == lone[:-1]) & (lone[1:] | (stamps_ns[1:] == stamps_ns[:-1]))
+        firsts = np.flatnonzero(np.concatenate([[len(slots) > 0], ~goes_on]))
+        ends = [*firsts[1:].tolist(), len(slots)]
+        starts, stops, times_ns = self._starts[slots].tolist(), self._stops[slots].tolist(), stamps_ns.tolist()
+        for key, since, first, end in zip(
+            keys[firsts].tolist(), since_ns[firsts].tolist(), firsts.tolist(), ends, strict=False
+        ):
+            pieces = [data[starts[row] : stops[row]] for row in range(first, end)]
+            yield key, pieces, times_ns[first:end], None if since == _LONE else since
