@@ -1,7 +1,13 @@
-"""Whether this machine lets us use io_uring."""
+"""A ring reader on real loopback sockets, driven by hand."""
+
+import socket
+import time
 
 import pytest
 
+from loadgen.framing import lone_read
+from loadgen.intake.ring_reader import RingReader
+from loadgen.intake.stamps import WallClock, ask_for_stamps
 from loadgen.intake.uring import Ring
 
 
@@ -14,3 +20,71 @@ def _refusal():
 
 _REFUSAL = _refusal()
 needs_ring = pytest.mark.skipif(bool(_REFUSAL), reason=_REFUSAL or "")
+
+
+class Stream:
+    """Both ends of a connection, and all that the reader has handed over."""
+
+    def __init__(self, ours, theirs):
+        self.ours, self.theirs = ours, theirs
+        self.reads, self.times_ns, self.batches, self.losses = [], [], [], []
+
+    @property
+    def received(self):
+        return b"".join(self.reads)
+
+    def take(self, data, at_ns, since_ns):
+        assert not self.losses
+        self.reads.append(data)
+        self.times_ns.append(at_ns)
+        self.since_ns = since_ns
+
+    def take_lone_events(self, events, times_ns):
+        assert not self.losses
+        self.reads += map(lone_read, events)
+        self.times_ns += times_ns
+        self.batches.append(len(events))
+
+    def lose(self, reason, at_ns):
+        self.losses.append(reason)
+
+
+class Rig:
+    def __init__(self):
+        self.reader, self.streams = RingReader(WallClock()), []
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._parsings = []
+
+    def connect(self, nagle=False, server="server"):
+        ours = socket.create_connection(self._listener.getsockname())
+        ours.setblocking(False)
+        ask_for_stamps(ours)
+        theirs, _ = self._listener.accept()
+        theirs.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, not nagle)
+        self.streams.append(stream := Stream(ours, theirs))
+        self.reader.watch(ours, server, stream)
+        return stream
+
+    def look(self):
+        """Read, and parse nothing."""
+        self._parsings += filter(None, self.reader.look())
+
+    def parse(self, release=False):
+        self._parsings += [self.reader.release()] if release else []
+        while self._parsings:
+            list(self._parsings.pop(0))
+
+    def run_until(self, condition):
+        deadline = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < deadline
+            self.look()
+            self.parse()
+            time.sleep(0.0005)
+
+    def close(self):
+        self.reader.close()
+        for stream in self.streams:
+            stream.ours.close()
+            stream.theirs.close()
+        self._listener.close()

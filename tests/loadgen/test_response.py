@@ -205,3 +205,39 @@ def test_reads_of_one_event_each_mean_what_their_bytes_do(bodies, cut):
     bytewise = parse(STREAM_HEAD, *(bytes([byte]) for byte in b"".join(chunks)))
     response = parse(STREAM_HEAD, *reads)
     assert (response.reply.pieces, repr(response.error)) == (bytewise.reply.pieces, repr(bytewise.error))
+
+
+LONE_EVENTS = [
+    b'{"choices": [{"text": "a"}]}',
+    b'{"choices": [{"text": "b"}], "usage": {"completion_tokens": 2}}',
+    b'{"choices": [{"delta": {"reasoning": "c"}}]}',
+    b'{"choices": []}',
+    b'{"choices": [{"text": "d"}]}\n\ndata: {"choices": [{"text": "e"}]}',
+    b'{"choices":\rdata: [{"text": "f"}]}',
+    b'{"error": "lost"}',
+    b"{not json}",
+]
+
+
+@given(before=st.sampled_from(ODD_BODIES), events=st.lists(st.sampled_from(LONE_EVENTS), min_size=1, max_size=6))
+def test_lone_events_taken_together_mean_what_their_bytes_do(before, events):
+    def told(response):
+        reply = response.reply
+        seen = (reply.pieces, reply.reasoning_pieces, list(response.chunk_ns), response.totals)
+        return *seen, repr(response.error), response.heard_ns
+
+    together, bytewise = parse(STREAM_HEAD, chunked(before)), parse(STREAM_HEAD, chunked(before))
+    times_ns = range(100, 100 + len(events))
+    together.feed_lone_events(events, times_ns)
+    for json_, at_ns in zip(events, times_ns, strict=True):
+        for byte in chunked(b"data: %b\n\n" % json_):
+            bytewise.feed(bytes([byte]), at_ns, at_ns)
+    assert told(together) == told(bytewise)
+
+
+def test_an_endless_stream_of_lone_events_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(limits, "RESPONSE_BYTES", limits.MIB)
+    response = parse(STREAM_HEAD, chunked(ABC))
+    for _ in range(30):
+        response.feed_lone_events([LONE_EVENTS[0]] * 1000, [5] * 1000)
+    assert kind(response) == "response_too_large"

@@ -8,7 +8,7 @@ import ssl
 import threading
 import time
 import tracemalloc
-from itertools import count
+from itertools import count, pairwise
 
 import psutil
 import pytest
@@ -139,6 +139,22 @@ def test_the_silence_limit_spares_a_slow_stream_that_keeps_coming(serve, drive):
     _, rows = drive(server, Schedule(concurrency=2, requests=2), cap=15, silence_timeout_s=1, timeout_s=20)
     assert sorted(outcomes(rows)) == ["ok", "timeout"]
     assert any("silence_timeout_s" in (row["message"] or "") for row in rows)
+
+
+def test_tokens_that_wait_to_be_parsed_are_no_silence(serve, drive):
+    async def note_each_write(exchange):
+        written.append(time.monotonic())
+        await exchange.raw(STREAM_HEAD)
+        for _ in range(100):
+            await exchange.raw(chunked(delta(content="a")))
+            await asyncio.sleep(0.005)
+            written.append(time.monotonic())
+        await exchange.raw(chunked(ending(100)))
+
+    written = []
+    _, rows = drive(serve(note_each_write), Schedule(concurrency=1, requests=1), silence_timeout_s=0.15)
+    server_was_held_up = max(later - earlier for earlier, later in pairwise(written)) > 0.05
+    assert outcomes(rows) == ["ok"] or server_was_held_up
 
 
 def test_one_endless_line_fails_its_own_request_only(serve, drive):

@@ -1,0 +1,50 @@
+import math
+
+import pytest
+
+from loadgen.backlog import Backlog
+
+MS = 1_000_000
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now_ns = [0]
+    monkeypatch.setattr("loadgen.backlog.monotonic_ns", lambda: now_ns[0])
+    return now_ns
+
+
+def parsing(done, *names):
+    for name in names:
+        done.append(name)
+        yield
+
+
+def test_parsing_keeps_its_order_and_comes_before_chores(clock):
+    backlog, done = Backlog(), []
+    backlog.add_chore(lambda: done.append("chore"))
+    backlog.add_parsing(parsing(done, "a", "b"))
+    backlog.add_parsing(parsing(done, "c"))
+    backlog.finish()
+    assert (done, bool(backlog)) == (["a", "b", "c", "chore"], False)
+
+
+def test_a_chore_does_not_wait_for_ever(clock):
+    backlog, done = Backlog(), []
+    backlog.add_chore(lambda: done.append("chore"))
+    backlog.add_parsing(parsing(done, "a", "b"))
+    backlog.step(499 * MS, math.inf)
+    backlog.step(501 * MS, 0)
+    assert done == ["a", "chore"]
+
+
+def test_no_chore_is_begun_just_before_a_send(clock):
+    def make_a_long_prompt():
+        clock[0] += MS // 2
+
+    backlog = Backlog()
+    backlog.add_chore(make_a_long_prompt)
+    backlog.add_chore(make_a_long_prompt)
+    assert backlog.step(clock[0], math.inf)
+    assert not backlog.step(clock[0], clock[0] + MS // 4)
+    assert backlog.step(clock[0], clock[0] + MS)
