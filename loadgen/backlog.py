@@ -6,7 +6,8 @@ from time import monotonic_ns
 
 from loadgen.intake.reader import Parsing
 
-_CHORES_WAIT_NS = 500_000_000  # at most, or a worker that is never idle would save no rows
+_YIELD_TO_PARSING_NS = 500_000_000  # at most, or a worker that is never idle would save no rows
+_YIELD_TO_TIMERS_NS = 10_000_000
 _MOST_ROOM_NS = 1_000_000
 
 
@@ -27,18 +28,21 @@ class Backlog:
         self._parsing.append((monotonic_ns(), parsing))
 
     def add_chore(self, chore: Callable[[], object]) -> None:
-        self._chores.append((monotonic_ns() + _CHORES_WAIT_NS, chore))
+        self._chores.append((monotonic_ns(), chore))
 
     def step(self, now_ns: int, next_due_ns: float) -> bool:
-        """Do a little, or say that there is nothing. No chore is begun that might still be running at `next_due_ns`."""
+        """Do a little, or say that there is nothing to do before the timer at `next_due_ns`."""
         parsing, chores = self._parsing, self._chores
-        if chores and (chores[0][0] < now_ns or (not parsing and now_ns + self._room_ns < next_due_ns)):
+        waited_ns = now_ns - chores[0][0] if chores else 0
+        if parsing and waited_ns < _YIELD_TO_PARSING_NS:
+            for _ in parsing[0][1]:
+                return True
+            parsing.popleft()
+        elif chores and (now_ns + self._room_ns < next_due_ns or waited_ns >= _YIELD_TO_TIMERS_NS):
             chores.popleft()[1]()
             self._room_ns = min(max(monotonic_ns() - now_ns, self._room_ns * 15 // 16), _MOST_ROOM_NS)
-        elif not parsing:
+        else:
             return False
-        elif next(parsing[0][1], StopIteration):
-            parsing.popleft()
         return True
 
     def finish(self) -> None:

@@ -108,8 +108,11 @@ class Connection:
             asyncio.get_running_loop().add_writer(self._sock.fileno(), self._write_more)
         return sent_ns
 
-    def once_parsed(self, callback: Callable[[], None]) -> None:
-        self._poller.once_parsed(self._sock, callback)
+    def parse_soon(self) -> None:
+        self._poller.release(self._sock)
+
+    def once_parsed(self, arrived_ns: int, callback: Callable[[], None]) -> None:
+        self._poller.once_parsed(self._sock, arrived_ns, callback)
 
     def close(self, state: Literal["closed", "lost"] = "closed") -> None:
         if self.state in ("closed", "lost"):

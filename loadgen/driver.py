@@ -28,8 +28,10 @@ class Driver:
 
     def __init__(self, job: Job, spool: IO[bytes], spares: int, opened_ahead: int) -> None:
         self.finished = asyncio.Event()
-        self.poller = Poller(ring=opened_ahead >= job.ring_from)
         closed = job.schedule.concurrency is not None
+        # A ring sees an end a few milliseconds late, which would count in the latency of a request that waits for it.
+        waits_for_ends = not closed and bool(job.schedule.max_open or job.traffic.conversation(0)[1:])
+        self.poller = Poller(ring=opened_ahead >= job.ring_from and not waits_for_ends)
         each = math.ceil(spares / len(job.destinations))
         least = int(len(job.destinations) > 1)  # A user who moves to another replica has no connection to bring.
         self.pools = [
@@ -121,7 +123,6 @@ class Driver:
     def _take_off(self, flight: Flight, ready_ns: int) -> None:
         replica = self._balancer.choose(flight.index)
         flight.take_off(replica, self.pools[replica], ready_ns, self._land)
-        self.poller.backlog.add_chore(flight.watch_deadline)
 
     def _land(self, flight: Flight, end_ns: int) -> None:
         del self._open[flight]
@@ -171,7 +172,7 @@ class ClosedLoop(Driver):
             self.poller.call_at(now_ns, self._fill_slot)
         if stagger.started < self._slots:
             if self._first:
-                self._first.catch_up()
+                self._first.refresh_progress()
             self.poller.call_at(now_ns + _STAGGER_EVERY_NS, partial(self._ramp, stagger))
         self._end_ramp_if_due(stagger, now_ns)
 

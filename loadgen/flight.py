@@ -61,31 +61,12 @@ class Flight:
         self.replica, self.response.address = replica, self._job.destinations[replica].address
         self._lag_ns = monotonic_ns() - ready_ns
         pool.take(self._send)
+        if not self.response.ended:
+            self._watch_deadline()
 
-    def watch_deadline(self, parsed_ns: int | None = None) -> None:
-        """Fail it when its time is up. All that had been read by `parsed_ns` has been parsed."""
-        if self.response.ended:
-            return
-        deadline_ns, words = self._nearest_deadline()
-        now_ns = monotonic_ns()
-        if deadline_ns > (parsed_ns or now_ns):
-            self._deadline = asyncio.get_running_loop().call_later(
-                (deadline_ns - now_ns) / 1e9 + 0.001, self.watch_deadline
-            )
-        elif self._connection and not parsed_ns:  # Its tokens, or its end, may be waiting for us.
-            self._connection.once_parsed(partial(self.watch_deadline, now_ns))
-        else:
-            self.response.fail(StreamError("timeout", words))
-            if self._connection:
-                self._connection.close()
-            elif self._pool:
-                self._pool.withdraw(self._send)
-            self._end(deadline_ns)
-
-    def catch_up(self) -> None:
-        """Have its `progress` brought up to date soon."""
+    def refresh_progress(self) -> None:
         if self._connection:
-            self._connection.once_parsed(lambda: None)
+            self._connection.parse_soon()
 
     def row(self, end_ns: int) -> Row:
         request, response, reply = self.request, self.response, self.response.reply
@@ -135,14 +116,35 @@ class Flight:
             self._lag_ns = self._sent_ns - self._ready_ns
         return None
 
-    def _nearest_deadline(self) -> tuple[int, str]:
+    def _nearest_deadline(self) -> tuple[int, float, str]:
         job, chunk_ns = self._job, self.response.chunk_ns
-        limits = [(self.start_ns, job.timeout_s, "no whole reply within timeout_s")]
-        if job.silence_timeout_s:
-            heard_ns = chunk_ns[-1] if chunk_ns else self._sent_ns or self._ready_ns
-            limits.append((heard_ns, job.silence_timeout_s, "no output within silence_timeout_s"))
-        deadline_ns, seconds, words = min((since + int(s * 1e9), s, words) for since, s, words in limits)
-        return deadline_ns, f"{words} ({seconds:g} s)"
+        whole = self.start_ns + int(job.timeout_s * 1e9), job.timeout_s, "no whole reply within timeout_s"
+        if not (silence_s := job.silence_timeout_s):
+            return whole
+        heard_ns = chunk_ns[-1] if chunk_ns else self._sent_ns or self._ready_ns
+        return min(whole, (heard_ns + int(silence_s * 1e9), silence_s, "no output within silence_timeout_s"))
+
+    def _watch_deadline(self) -> None:
+        now_ns = monotonic_ns()
+        if (left_ns := self._nearest_deadline()[0] - now_ns) > 0:
+            self._deadline = asyncio.get_running_loop().call_later(left_ns / 1e9 + 0.001, self._watch_deadline)
+        elif self._connection:  # Its tokens, or its end, may be waiting for us.
+            self._connection.once_parsed(now_ns, partial(self._time_out_if_due, now_ns))
+        else:
+            self._time_out_if_due(now_ns)
+
+    def _time_out_if_due(self, by_ns: int) -> None:
+        if self.response.ended:
+            return
+        deadline_ns, seconds, words = self._nearest_deadline()
+        if deadline_ns > by_ns:
+            return self._watch_deadline()
+        self.response.fail(StreamError("timeout", f"{words} ({seconds:g} s)"))
+        if self._connection:
+            self._connection.close()
+        elif self._pool:
+            self._pool.withdraw(self._send)
+        self._end(deadline_ns)
 
     def _end(self, at_ns: int) -> None:
         if self._deadline:

@@ -27,6 +27,7 @@ _HEARTBEAT_S = 0.002  # Even when idle we look this often, so a longer silence i
 _LAST_STRETCH_NS = 3_500_000
 _PAUSE_NS = 1_500_000
 _CROWD = 128
+_PATIENCE_NS = 2_000_000_000  # with sockets that are never all empty
 _BETWEEN_LOOKS_NS = 1_000_000
 _CATCHING_UP = 200  # Reading comes first, but a backlog must not grow for ever: it gets this fraction of its age more.
 
@@ -49,16 +50,28 @@ class Poller:
         heapq.heappush(self._timers, (due_ns, next(self._order), callback))
         self._hurry_if_due()
 
-    def once_parsed(self, sock: socket.socket, callback: Callable[[], None]) -> None:
-        """Call it when all that has so far been read from `sock` is parsed."""
+    def release(self, sock: socket.socket) -> None:
+        """Keep back nothing that has been read from `sock`."""
+        self.backlog.add_parsing(self.reader.release(sock))
+        self._hurry_if_due()
+
+    def once_parsed(self, sock: socket.socket, arrived_ns: int, callback: Callable[[], None]) -> None:
+        """Call it when all that had come to `sock` by `arrived_ns` has been read and parsed."""
 
         def call_back() -> Parsing:
             callback()
             yield
 
-        self.backlog.add_parsing(self.reader.release(sock))
-        self.backlog.add_parsing(call_back())
-        self._hurry_if_due()
+        def check() -> None:
+            now_ns = monotonic_ns()
+            if self.reader.emptied_ns < arrived_ns and now_ns < patience_ends_ns:
+                self.call_at(now_ns + _PAUSE_NS, check)
+            else:
+                self.release(sock)
+                self.backlog.add_parsing(call_back())
+
+        patience_ends_ns = monotonic_ns() + _PATIENCE_NS
+        check()
 
     def catch_up(self) -> None:
         """Parse all that has been read, and do every chore."""

@@ -2,25 +2,24 @@
 
 Linux acknowledges each small segment as it is read, and on loopback that is most of the cost of a token. It can
 acknowledge every second one instead. But Nagle's algorithm would then hold the server's next token for 40 ms, and we
-would blame the engine. So one stream tries first, and the rest follow only if it meets no such stall.
+would blame the engine. So one stream tries first. The rest follow if it meets no stall, and never if it does.
 """
 
 import socket
-from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import dataclass
 from time import monotonic_ns
-from typing import NamedTuple
 
 _STALL_NS = 25_000_000
-_FEWEST_TOKENS = 5
-_BETWEEN_TRIALS_NS = 250_000_000
+_TOKENS_TO_PASS = 5
 
 
-class _Trial(NamedTuple):
+@dataclass
+class _Trial:
     sock: socket.socket
-    first_token_ns: int
     began_ns: int
+    heard_ns: int
+    tokens: int = 0
 
 
 class Acks:
@@ -28,29 +27,36 @@ class Acks:
 
     def __init__(self) -> None:
         self.sockets: set[socket.socket] = set()
-        self.paired = False
+        self.can_pair: bool | None = None
         self._trial: _Trial | None = None
-        self._next_trial_ns, self._between_trials_ns = 0, _BETWEEN_TRIALS_NS
 
-    def tokens_begin(self, sock: socket.socket, at_ns: int) -> None:
-        if self.paired:
+    def first_token_came(self, sock: socket.socket, at_ns: int) -> None:
+        if self.can_pair:
             _pair(sock)
-        elif at_ns >= self._next_trial_ns:
+        elif self.can_pair is None and not (self._trial and self._trial.sock in self.sockets):
             _pair(sock)
-            self._trial = _Trial(sock, at_ns, monotonic_ns())
-            self._next_trial_ns = at_ns + self._between_trials_ns
-            self._between_trials_ns *= 2  # Each may cost a stall, so they soon become rare.
+            self._trial = _Trial(sock, monotonic_ns(), at_ns)
 
-    def tokens_came(self, sock: socket.socket, times_ns: Sequence[int]) -> None:
-        """One after another, each in a read of its own."""
-        if not (trial := self._trial) or sock is not trial.sock or times_ns[0] != trial.first_token_ns:
+    def reads_came(self, sock: socket.socket, times_ns: Sequence[int], are_tokens: bool) -> None:
+        if not (trial := self._trial) or sock is not trial.sock:
             return
-        self._trial = None
-        tried = len(times_ns) - bisect_right(times_ns, trial.began_ns)
-        if tried >= _FEWEST_TOKENS and all(later - earlier < _STALL_NS for earlier, later in pairwise(times_ns)):
-            self.paired = True
-            for each in self.sockets:
-                _pair(each)
+        for at_ns in times_ns:
+            if at_ns <= trial.heard_ns:
+                continue
+            if at_ns - trial.heard_ns >= _STALL_NS:
+                return self._end_trial(can_pair=False)
+            if not are_tokens:
+                return self._end_trial(can_pair=None)
+            trial.heard_ns = at_ns
+            trial.tokens += at_ns > trial.began_ns
+            if trial.tokens == _TOKENS_TO_PASS:
+                return self._end_trial(can_pair=True)
+
+    def _end_trial(self, can_pair: bool | None) -> None:
+        self.can_pair, self._trial = can_pair, None
+        if can_pair:
+            for sock in self.sockets:
+                _pair(sock)
 
 
 def _pair(sock: socket.socket) -> None:

@@ -21,6 +21,8 @@ class Receiver(Protocol):
 
 class Reader(Protocol):
     is_ring: bool
+    emptied_ns: int
+    """All that had arrived by then has been read."""
 
     @property
     def alarms(self) -> Sequence[int]:
@@ -34,7 +36,7 @@ class Reader(Protocol):
         """Call it before the socket is closed."""
 
     def look(self) -> Iterator[Parsing | None]:
-        """Read what is waiting, a few sockets at each step, and give any parsing that is now due."""
+        """Read what is waiting, a few sockets at each step. A step gives any parsing that is now due, or else None."""
 
     def release(self, sock: socket.socket | None = None) -> Parsing:
         """Whatever has been read and kept back, from one socket or from all."""

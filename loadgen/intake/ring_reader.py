@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from loadgen.intake.acks import Acks
 from loadgen.intake.reader import Parsing, Receiver
 from loadgen.intake.stamps import WallClock
-from loadgen.intake.tape import FD_MASK, Arrivals, Run, Tape
+from loadgen.intake.tape import FD_MASK, Run, Tape
 from loadgen.intake.uring import COMPLETION, DATA_START, F_BUFFER, F_MORE, SLOTS, Ring
 
 _FEW = 8  # completions from one call, which show that no more are waiting
+_BURST = 30
 _SPARE_SLOTS = 1024
 _BETWEEN_RECORDINGS_NS = 2_500_000  # Each has a fixed cost, of some twenty tokens.
 _KEEP_FOR_NS = 200_000_000
@@ -46,8 +47,9 @@ class RingReader:
         self._serials = itertools.count(FD_MASK + 1, FD_MASK + 1)
         self._acks: defaultdict[Hashable, Acks] = defaultdict(Acks)
         self._reaped, self._reaped_since_ns = bytearray(), array("q")  # not yet on the tape
-        self._emptied_ns = self._recorded_ns = monotonic_ns()
-        self._given_back = self._parsings_open = 0
+        self.emptied_ns = self._recorded_ns = monotonic_ns()
+        self._parsings_open = 0
+        self._given_back = 0  # It follows the tape's `taken`, as each parsing ends.
 
     def __len__(self) -> int:
         return len(self._watched)
@@ -65,19 +67,16 @@ class RingReader:
         self._ring.cancel(key)
 
     def look(self) -> Iterator[Parsing | None]:
-        now_ns, since_ns = monotonic_ns(), self._emptied_ns
-        free = SLOTS - _SPARE_SLOTS - (self._tape.recorded + len(self._reaped_since_ns) - self._given_back)
-        left = min(len(self) + _FEW, free)
-        while left > 0:
+        now_ns, since_ns = monotonic_ns(), self.emptied_ns
+        while self._tape.recorded + len(self._reaped_since_ns) - self._given_back < SLOTS - _SPARE_SLOTS:
             self._reaped += (completions := self._ring.reap())
             count = len(completions) // COMPLETION.itemsize
             self._reaped_since_ns += array("q", [since_ns]) * count
             if count:
                 yield None
             if count < _FEW:
-                self._emptied_ns = now_ns
+                self.emptied_ns = now_ns
                 break
-            left -= count
         if now_ns - self._recorded_ns >= _BETWEEN_RECORDINGS_NS:
             self._recorded_ns, ripe = now_ns, self._is_ripe(now_ns)
             urgent, losses = self._record()
@@ -112,25 +111,28 @@ class RingReader:
             in_a_slot = reads["flags"] & F_BUFFER != 0
             reads, since_ns = reads[in_a_slot], since_ns[in_a_slot]
         arrivals = self._tape.record(reads, since_ns, self._clock.offset_ns)
-        self._note_first_tokens(arrivals)
+        self._renew_after_bursts(reads["key"])
+        for key, at_ns in arrivals.first_tokens:
+            if watched := self._watched.get(key):
+                watched.acks.first_token_came(watched.sock, at_ns)
         return arrivals.urgent_fds + [key & FD_MASK for key, _ in losses], losses
 
     def _restart(self, stopped: NDArray[np.void]) -> list[Loss]:
-        """Receive again where only the ring was at fault. Gives the sockets that are over."""
+        """Receive again where only the ring has stopped. Gives the sockets that are over."""
         losses: list[Loss] = []
         for key, size, _, _ in stopped.tolist():
             if key not in self._watched:
                 continue
-            if size > DATA_START or size == -errno.ENOBUFS:
+            if size > DATA_START or size in (-errno.ENOBUFS, -errno.ECANCELED):
                 self._ring.receive(key, key & FD_MASK)
             else:
                 losses.append((key, OSError(-size, os.strerror(-size)) if size < 0 else None))
         return losses
 
-    def _note_first_tokens(self, arrivals: Arrivals) -> None:
-        for key, at_ns in arrivals.first_tokens:
-            if watched := self._watched.get(key):
-                watched.acks.tokens_begin(watched.sock, at_ns)
+    def _renew_after_bursts(self, keys: NDArray[np.int64]) -> None:
+        """After so many reads in a row from one socket, Linux can overlook a reset that came behind them."""
+        for key in set(keys[_BURST:][keys[_BURST:] == keys[:-_BURST]].tolist()):
+            self._ring.cancel(key)
 
     def _take(self, fds: Sequence[int], losses: list[Loss]) -> Parsing:
         self._parsings_open += 1
@@ -138,15 +140,15 @@ class RingReader:
         return self._hand_over(runs, losses, monotonic_ns(), self._tape.taken)
 
     def _hand_over(self, runs: Iterator[Run], losses: list[Loss], lost_ns: int, taken: int) -> Parsing:
-        for key, pieces, times_ns, since_ns in runs:
+        for key, are_lone, pieces, times_ns, since_ns in runs:
             if not (watched := self._watched.get(key)):
                 continue
             sock, receiver, acks = watched
-            if since_ns is None:
-                acks.tokens_came(sock, times_ns)
+            acks.reads_came(sock, times_ns, are_lone)
+            if are_lone:
                 receiver.take_lone_events(pieces, times_ns)
             elif data := b"".join(pieces):
-                receiver.take(data, times_ns[0], since_ns)
+                receiver.take(data, times_ns[-1], since_ns)
             yield
         for key, reason in losses:
             if watched := self._watched.get(key):

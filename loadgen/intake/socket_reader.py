@@ -38,7 +38,7 @@ class SocketReader:
         self._clock, self._selector = clock, _Selector()
         self.alarms = [self._selector.fileno()]
         self._watched: dict[int, tuple[socket.socket, Receiver]] = {}
-        self._looked_ns, self._wary_until_ns = monotonic_ns(), 0
+        self.emptied_ns, self._wary_until_ns = monotonic_ns(), 0
 
     def __len__(self) -> int:
         return len(self._watched)
@@ -52,7 +52,7 @@ class SocketReader:
         del self._watched[sock.fileno()]
 
     def look(self) -> Iterator[Parsing]:
-        since_ns, self._looked_ns = self._looked_ns, monotonic_ns()
+        since_ns, self.emptied_ns = self.emptied_ns, monotonic_ns()
         ready = self._selector.poll(0, len(self._watched) + 1)
         for first in range(0, len(ready), _GROUP):
             now_ns = monotonic_ns()

@@ -5,6 +5,7 @@ for each. So they wait here, and are taken out a stream at a time.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from mmap import mmap
 from time import monotonic_ns
 from typing import NamedTuple
@@ -17,13 +18,12 @@ from loadgen.intake.uring import DATA_START, SLOT, SLOTS
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-Run = tuple[int, list[bytes], list[int], int | None]
-"""A socket's key, pieces, and their times. Then None if they are lone events, or else their one read's `since_ns`."""
+Run = tuple[int, bool, list[bytes], list[int], int]
+"""A socket's key; whether the pieces are lone events, and not parts of one read; they; their times; `since_ns`."""
 
 FD_MASK = (1 << 24) - 1
 """A socket's key is its descriptor and, above that, a serial that tells it from others that had the same one."""
 _TAKEN = -1
-_LONE = 0
 
 
 def _word(data: bytes) -> int:
@@ -35,12 +35,12 @@ _OPENINGS = [LONE_OPENINGS.get(size - DATA_START, b"") for size in range(SLOT.it
 _FIRST_WORDS = np.array([_word(opening[:8]) for opening in _OPENINGS])
 _JSON_STARTS = np.array([DATA_START + len(opening) for opening in _OPENINGS])
 _CAN_BE_LONE = _JSON_STARTS > DATA_START
-_UP_TO_JSON, _AFTER_JSON = _word(b"a: {"), _word(LONE_ENDING)
+_UP_TO_JSON, _AN_ERROR, _AFTER_JSON = _word(b"a: {"), _word(b'"err'), _word(LONE_ENDING)
 
 
 class Arrivals(NamedTuple):
     urgent_fds: list[int]
-    """Of the reads that do not end as a token does."""
+    """Of the reads that may end a response."""
     first_tokens: list[tuple[int, int]]
     """The key and time of each lone event that follows something else."""
 
@@ -53,6 +53,7 @@ class Tape:
         self._word_at: NDArray[np.int32] = np.ndarray(len(slots) - 3, np.int32, slots, strides=(1,))
         self._fds = np.full(SLOTS, _TAKEN)
         self._keys, self._starts, self._stops, self._times_ns, self._since_ns = np.zeros((5, SLOTS), np.int64)
+        self._lone = np.zeros(SLOTS, np.bool_)
         self._last_was_lone = np.zeros(0, np.bool_)  # by descriptor
         self.recorded = self.taken = 0
         """How many reads there have been, and how many came before the oldest that is still here."""
@@ -76,17 +77,16 @@ class Tape:
         starts, stops = origins + _JSON_STARTS[sizes], origins + sizes - len(LONE_ENDING)
         closes = _CAN_BE_LONE[sizes] & (self._byte_at[stops - 1] == ord("}")) & (self._word_at[stops] == _AFTER_JSON)
         opens = (self._slots["first_word"][slots] == _FIRST_WORDS[sizes]) & (self._word_at[starts - 3] == _UP_TO_JSON)
-        lone = opens & closes
+        lone, urgent = opens & closes, ~closes | (self._word_at[starts + 1] == _AN_ERROR)
 
-        self._fds[slots], self._keys[slots] = fds, keys
+        self._fds[slots], self._keys[slots], self._lone[slots], self._since_ns[slots] = fds, keys, lone, since_ns
         self._starts[slots] = np.where(lone, starts, origins + DATA_START)
         self._stops[slots] = np.where(lone, stops, origins + sizes)
-        self._since_ns[slots] = np.where(lone, _LONE, since_ns)
         self._times_ns[slots] = times_ns = self._stamps_ns(slots, wall_offset_ns)
 
         firsts = np.flatnonzero(lone & ~self._last_was_lone[fds])
         self._last_was_lone[fds] = lone
-        return Arrivals(fds[~closes].tolist(), list(zip(keys[firsts].tolist(), times_ns[firsts].tolist(), strict=True)))
+        return Arrivals(fds[urgent].tolist(), list(zip(keys[firsts].tolist(), times_ns[firsts].tolist(), strict=True)))
 
     def oldest_fds(self, most: int) -> list[int]:
         fds = self._fds[self._spans()[0]]
@@ -115,15 +115,14 @@ class Tape:
         return [slice(first, end)] if end <= SLOTS else [slice(first, SLOTS), slice(0, end - SLOTS)]
 
     def _runs(self, slots: Ints) -> Iterator[Run]:
-        keys, since_ns, stamps_ns, data = self._keys[slots], self._since_ns[slots], self._times_ns[slots], self._data
-        lone = since_ns == _LONE
-        # What was too long for one slot is put together again, or nobody would see that its tokens shared a stamp.
-        goes_on = (keys[1:] == keys[:-1]) & (lone[1:] == lone[:-1]) & (lone[1:] | (stamps_ns[1:] == stamps_ns[:-1]))
+        keys, lone, since_ns = self._keys[slots], self._lone[slots], self._since_ns[slots]
+        # What was too long for a slot is put together again, or nobody would see that its tokens shared a stamp.
+        overflows = (self._stops[slots[:-1]] % SLOT.itemsize == 0) & (since_ns[1:] == since_ns[:-1])
+        goes_on = (keys[1:] == keys[:-1]) & (lone[1:] == lone[:-1]) & (lone[1:] | overflows)
         firsts = np.flatnonzero(np.concatenate([[len(slots) > 0], ~goes_on]))
-        ends = [*firsts[1:].tolist(), len(slots)]
-        starts, stops, times_ns = self._starts[slots].tolist(), self._stops[slots].tolist(), stamps_ns.tolist()
-        for key, since, first, end in zip(
-            keys[firsts].tolist(), since_ns[firsts].tolist(), firsts.tolist(), ends, strict=False
-        ):
+        starts, stops, times_ns = (column[slots].tolist() for column in (self._starts, self._stops, self._times_ns))
+        edges, data = [*firsts.tolist(), len(slots)], self._data
+        heads = zip(keys[firsts].tolist(), lone[firsts].tolist(), since_ns[firsts].tolist(), strict=True)
+        for (key, is_lone, since), (first, end) in zip(heads, pairwise(edges), strict=True):
             pieces = [data[starts[row] : stops[row]] for row in range(first, end)]
-            yield key, pieces, times_ns[first:end], None if since == _LONE else since
+            yield key, is_lone, pieces, times_ns[first:end], since

@@ -40,45 +40,43 @@ def respond(rig, stream, tokens=30):
 
 
 def test_a_server_that_does_not_wait_for_acks_gets_half_as_many(rig):
-    tried, following, elsewhere = rig.connect(), rig.connect(), rig.connect(server="another")
-    rig.run_until(lambda: respond(rig, tried) and is_pairing(following.ours))
-    assert not is_pairing(elsewhere.ours)
-    assert any(respond(rig, following) <= 18 for _ in range(10))  # Unless we are held up, and the pairing ends.
-
-
-def test_a_server_with_nagles_algorithm_is_never_left_waiting_beyond_the_trials(rig):
-    tried, spared = rig.connect(nagle=True), rig.connect(nagle=True)
-    for _ in range(6):
+    def halves_them(server):  # Unless we are held up, which looks like a stall.
+        tried, following = rig.connect(server=server), rig.connect(server=server)
         respond(rig, tried)
-        assert not is_pairing(spared.ours)
+        return is_pairing(following.ours) and respond(rig, following) <= 18
+
+    elsewhere = rig.connect(server="another")
+    assert any(map(halves_them, range(30)))
+    assert not is_pairing(elsewhere.ours)
 
 
+def test_a_server_with_nagles_algorithm_is_left_waiting_once_at_most(rig):
+    tried, spared = rig.connect(nagle=True), rig.connect(nagle=True)
+    respond(rig, tried)
+    assert not is_pairing(spared.ours)
+    respond(rig, spared, tokens=2)
+    assert not is_pairing(spared.ours)
+
+
+@pytest.mark.parametrize("at_once", [1, 100])
 @pytest.mark.parametrize(
-    ("times_ms", "safe"),
+    ("times_ms", "ends", "can_pair"),
     [
-        ([0, 10, 20, 30, 40, 50], True),
-        ([0, 10, 50, 60, 70, 80, 90], False),
-        ([0, 40, 44, 64, 84, 104], False),
-        ([0, 10, 20], False),
-        ([-60, -50, -40, -30, -20, -10, 10], False),
+        ([0, 10, 20, 30, 40, 50], False, True),
+        ([0, 10, 50, 60, 70, 80, 90, 100, 110], False, False),
+        ([0, 40, 44, 64, 84, 104, 124], False, False),
+        ([0, 10, 50], True, False),
+        ([0, 10, 20, 30, 40, 50], True, None),
+        ([-60, -50, -40, -30, -20, -10, 10], False, None),
     ],
-    ids=["steady", "a stall", "a stall at once", "too few", "from before the trial"],
+    ids=["steady", "a stall", "a stall at once", "a stall at the end", "too few", "from before the trial"],
 )
-def test_a_trial_needs_several_tokens_and_no_stall(rig, times_ms, safe):
-    acks, sock, now_ns = Acks(), rig.connect().ours, time.monotonic_ns()
-    times_ns = [now_ns + ms * MS for ms in times_ms]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("loadgen.intake.acks.monotonic_ns", lambda: now_ns)
-        acks.tokens_begin(sock, times_ns[0])
-    acks.tokens_came(sock, times_ns)
-    acks.tokens_came(sock, [times_ns[-1] + n * MS for n in range(1, 20)])  # A stall ends the pairing, so all is well.
-    assert acks.paired == safe
-
-
-def test_trials_become_rare(rig):
-    acks, sock, trials = Acks(), rig.connect().ours, 0
-    for ms in range(0, 60_000, 10):
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        acks.tokens_begin(sock, ms * MS)
-        trials += is_pairing(sock)
-    assert trials == 8
+def test_a_trial_needs_several_tokens_and_no_stall(rig, monkeypatch, at_once, times_ms, ends, can_pair):
+    monkeypatch.setattr("loadgen.intake.acks.monotonic_ns", lambda: 0)
+    acks, sock = Acks(), rig.connect().ours
+    *times_ns, last_ns = [ms * MS for ms in times_ms]
+    acks.first_token_came(sock, times_ns[0])
+    for first in range(0, len(times_ns), at_once):
+        acks.reads_came(sock, times_ns[first : first + at_once], are_tokens=True)
+    acks.reads_came(sock, [last_ns], are_tokens=not ends)
+    assert acks.can_pair is can_pair

@@ -48,3 +48,5 @@ def test_no_chore_is_begun_just_before_a_send(clock):
     assert backlog.step(clock[0], math.inf)
     assert not backlog.step(clock[0], clock[0] + MS // 4)
     assert backlog.step(clock[0], clock[0] + MS)
+    backlog.add_chore(make_a_long_prompt)
+    assert backlog.step(clock[0] + 10 * MS, clock[0] + 10.1 * MS), "unless sends are never far enough apart"

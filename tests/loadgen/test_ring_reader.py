@@ -12,7 +12,7 @@ from loadgen.intake import ring_reader
 from loadgen.intake.uring import SLOT, SLOTS
 from loadgen.poller import Poller
 from tests.doubles.ring import Rig, needs_ring
-from tests.doubles.server import DONE, chunked, delta
+from tests.doubles.server import DONE, chunked, delta, event
 
 TOKEN = chunked(delta(content="a"))
 END = chunked(DONE) + chunked(b"")
@@ -62,15 +62,16 @@ def test_tokens_wait_to_be_parsed_together_and_keep_their_own_times(rig):
 
 
 @needs_ring
-def test_the_end_of_a_response_does_not_wait_for_other_streams(rig, monkeypatch):
+@pytest.mark.parametrize("end", [END, chunked(event(error="lost"))])
+def test_the_end_of_a_response_does_not_wait_for_other_streams(rig, monkeypatch, end):
     monkeypatch.setattr(ring_reader, "_KEEP_FOR_NS", 10**12)
     going, ending = rig.connect(), rig.connect()
     going.theirs.send(TOKEN)
     ending.theirs.send(TOKEN)
     rig.look()
-    ending.theirs.send(END)
-    rig.run_until(lambda: END in ending.received)
-    assert (ending.reads, going.reads) == ([TOKEN, END], [])
+    ending.theirs.send(end)
+    rig.run_until(lambda: end in ending.received)
+    assert (ending.reads, going.reads) == ([TOKEN, end], [])
 
 
 @needs_ring
@@ -90,6 +91,17 @@ def test_what_shares_a_stamp_is_one_read_however_many_slots_it_fills(rig):
     rig.run_until(lambda: stream.reads)
     assert stream.reads == [pile]
     assert stream.since_ns <= before_ns
+
+
+@needs_ring
+def test_a_slot_that_ends_inside_the_next_event_is_no_read_of_its_own(rig):
+    stream, first, second = rig.connect(), chunked(delta(content="x" * 500)), chunked(delta(content="y" * 200))
+    stream.ours.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)  # so that each segment keeps its stamp
+    time.sleep(0.1)
+    for data in (first, second, END):
+        stream.theirs.send(data)
+    rig.run_until(lambda: END in stream.received)
+    assert stream.reads == [first + second + END]
 
 
 @needs_ring
@@ -122,14 +134,14 @@ def test_a_close_comes_after_the_last_token_and_only_once(rig):
 
 
 @needs_ring
-def test_a_reset_has_its_reason(rig):
+@pytest.mark.parametrize("unread", [1, 250, 500])
+def test_a_reset_has_its_reason_whatever_came_before_it(rig, unread):
     stream = rig.connect()
-    stream.theirs.send(TOKEN)
-    rig.look()
+    stream.theirs.sendall(TOKEN * unread)
     stream.theirs.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     stream.theirs.close()
     rig.run_until(lambda: stream.losses)
-    assert (stream.reads, stream.losses[0].errno) == ([TOKEN], errno.ECONNRESET)
+    assert (stream.received, stream.losses[0].errno) == (TOKEN * unread, errno.ECONNRESET)
 
 
 @needs_ring

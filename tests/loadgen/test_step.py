@@ -55,7 +55,7 @@ def drive(tmp_path, request):
             destinations=destinations, traffic=traffic, schedule=schedule, ring_from=0 if ring else 2**31, **options
         )
         result = run_step(job, tmp_path / "step.parquet", tokenizer=Tokenizer(), on_progress=on_progress)
-        assert result.client.io_uring == ring or result.status == "failed"
+        assert result.client.io_uring == (ring and not schedule.max_open) or result.status == "failed"
         return result, sorted(read_recording(tmp_path / "step.parquet").to_pylist(), key=lambda row: row["index"])
 
     return drive
@@ -155,6 +155,23 @@ def test_tokens_that_wait_to_be_parsed_are_no_silence(serve, drive):
     _, rows = drive(serve(note_each_write), Schedule(concurrency=1, requests=1), silence_timeout_s=0.15)
     server_was_held_up = max(later - earlier for earlier, later in pairwise(written)) > 0.05
     assert outcomes(rows) == ["ok"] or server_was_held_up
+
+
+def test_a_stall_of_our_own_is_no_silence(serve, drive):
+    async def stream_while_the_worker_is_stopped(exchange):
+        await exchange.raw(STREAM_HEAD + chunked(delta(content="a")))
+        if exchange.number == 99:
+            (worker,) = workers()
+            worker.suspend()
+            threading.Timer(2.2, worker.resume).start()
+        for _ in range(25):
+            await asyncio.sleep(0.1)
+            await exchange.raw(chunked(delta(content="a" * 100)))
+        await exchange.raw(chunked(ending(26)))
+
+    server = serve(stream_while_the_worker_is_stopped)
+    _, rows = drive(server, Schedule(concurrency=100, requests=100), silence_timeout_s=2)
+    assert outcomes(rows) == ["ok"] * 100
 
 
 def test_one_endless_line_fails_its_own_request_only(serve, drive):
