@@ -96,8 +96,8 @@ class RingReader:
         """Whether to parse the oldest tokens. That gives way to the ends of responses, until slots run short."""
         kept = self._tape.recorded - self._tape.taken
         if self._parsings_open:
-            return kept > SLOTS // 2
-        return kept > SLOTS // 3 or (kept > 0 and now_ns - self._tape.oldest_ns > _KEEP_FOR_NS)
+            return kept > SLOTS * 2 // 3
+        return kept > SLOTS // 4 or (kept > 0 and now_ns - self._tape.oldest_ns > _KEEP_FOR_NS)
 
     def _record(self) -> tuple[list[int], list[Loss]]:
         """Put what was reaped on the tape. Gives the descriptors whose response may have ended, and lost sockets."""

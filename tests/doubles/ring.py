@@ -72,6 +72,10 @@ class Rig:
     def parse(self, release=False):
         self._parsings += [self.reader.release()] if release else []
         while self._parsings:
+            self.parse_the_oldest()
+
+    def parse_the_oldest(self):
+        if self._parsings:
             list(self._parsings.pop(0))
 
     def run_until(self, condition):

@@ -107,17 +107,19 @@ def test_a_slot_that_ends_inside_the_next_event_is_no_read_of_its_own(rig):
 @needs_ring
 def test_a_full_ring_loses_nothing(rig):
     streams, written = [rig.connect() for _ in range(8)], bytearray()
+    for stream in streams:
+        stream.theirs.setblocking(False)
+        stream.theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
     rounds = 3 * SLOTS * SLOT.itemsize // (len(streams) * 32_000)
     for number in range(rounds):
         written += (data := b"%7d " % number * 4000)
         for stream in streams:
-            stream.theirs.setblocking(False)
             rest = memoryview(data)
             while rest:
                 try:
                     rest = rest[stream.theirs.send(rest) :]
                 except BlockingIOError:  # Nothing is parsed until the ring, and then the socket, are full.
-                    rig.parse()
+                    rig.parse_the_oldest()
                 rig.look()
     rig.run_until(lambda: all(sum(map(len, stream.reads)) >= len(written) for stream in streams))
     assert all(stream.received == written for stream in streams)
