@@ -19,6 +19,7 @@ from loadgen.recording import Clock
 from loadgen.spool import Row, read_rows
 
 SILENT_FOR_S = 120
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # Or importing numpy sets one spinning on each core.
 
 
 class WorkerLost(DeadheatError):
@@ -112,16 +113,9 @@ class _Process:
         files = [theirs.fileno(), self.spool.fileno()]
         # -P keeps a user's own loadgen.py out, and a session of its own leaves Ctrl-C to us.
         command = [sys.executable, "-P", "-m", "loadgen.worker", *map(str, files)]
-        environment = os.environ | {
-            "OPENBLAS_NUM_THREADS": "1"
-        }  # Or importing numpy sets a thread spinning on each core.
         with theirs:
             self._process = subprocess.Popen(
-                command,
-                pass_fds=files,
-                stdin=subprocess.DEVNULL,
-                start_new_session=True,
-                env=environment,
+                command, pass_fds=files, stdin=subprocess.DEVNULL, start_new_session=True, env=os.environ | _ONE_THREAD
             )
         self.tell(job)
 

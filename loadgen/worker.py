@@ -47,7 +47,7 @@ async def drive(job: Job, control: Connection, spool: IO[bytes]) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(driver.finished.wait(), _REPORT_EVERY_S)
         control.send(driver.progress())
-        if gc.get_count()[0] > _COLLECT_AFTER and not driver.poller.backlog:
+        if gc.get_count()[0] > _COLLECT_AFTER and not driver.poller.backlog.behind_ns:
             gc.collect(0)
         for pool in driver.pools:
             pool.renew()

@@ -1,1 +1,1 @@
-"""From sockets to stamped bytes. Nothing here knows what the bytes mean."""
+"""From sockets to stamped bytes, a socket at a time or through a ring. `reader` says what the two share."""
