@@ -14,14 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadgen.intake.acks import Acks
+from loadgen.intake.excerpt import Excerpt
 from loadgen.intake.reader import Parsing, Receiver
 from loadgen.intake.stamps import WallClock
-from loadgen.intake.tape import FD_MASK, Run, Tape
+from loadgen.intake.tape import FD_MASK, Tape
 from loadgen.intake.uring import COMPLETION, DATA_START, F_BUFFER, F_MORE, SLOTS, Ring
 
 _FEW = 8  # completions from one call, which show that no more are waiting
 _BURST = 30
 _SPARE_SLOTS = 1024
+_MOST_UNPARSED = 4 * SLOTS
 _BETWEEN_RECORDINGS_NS = 2_500_000  # Each has a fixed cost, of some twenty tokens.
 _KEEP_FOR_NS = 200_000_000
 _TURNS = 8  # Ripe tokens are parsed for one stream in so many at a time.
@@ -48,8 +50,7 @@ class RingReader:
         self._acks: defaultdict[Hashable, Acks] = defaultdict(Acks)
         self._reaped, self._reaped_since_ns = bytearray(), array("q")  # not yet on the tape
         self.emptied_ns = self._recorded_ns = monotonic_ns()
-        self._parsings_open = 0
-        self._given_back = 0  # It follows the tape's `taken`, as each parsing ends.
+        self._unparsed = 0  # reads that have left the tape
 
     def __len__(self) -> int:
         return len(self._watched)
@@ -68,7 +69,7 @@ class RingReader:
 
     def look(self) -> Iterator[Parsing | None]:
         now_ns, since_ns = monotonic_ns(), self.emptied_ns
-        while self._tape.recorded + len(self._reaped_since_ns) - self._given_back < SLOTS - _SPARE_SLOTS:
+        while len(self._tape) + len(self._reaped_since_ns) < SLOTS - _SPARE_SLOTS and self._unparsed < _MOST_UNPARSED:
             self._reaped += (completions := self._ring.reap())
             count = len(completions) // COMPLETION.itemsize
             self._reaped_since_ns += array("q", [since_ns]) * count
@@ -94,9 +95,9 @@ class RingReader:
 
     def _is_ripe(self, now_ns: int) -> bool:
         """Whether to parse the oldest tokens. That gives way to the ends of responses, until slots run short."""
-        kept = self._tape.recorded - self._tape.taken
-        if self._parsings_open:
-            return kept > SLOTS * 2 // 3
+        kept = len(self._tape)
+        if self._unparsed:
+            return kept > SLOTS // 2
         return kept > SLOTS // 4 or (kept > 0 and now_ns - self._tape.oldest_ns > _KEEP_FOR_NS)
 
     def _record(self) -> tuple[list[int], list[Loss]]:
@@ -135,12 +136,13 @@ class RingReader:
             self._ring.cancel(key)
 
     def _take(self, fds: Sequence[int], losses: list[Loss]) -> Parsing:
-        self._parsings_open += 1
-        runs = self._tape.take(fds)
-        return self._hand_over(runs, losses, monotonic_ns(), self._tape.taken)
+        excerpt = self._tape.take(fds)
+        self._ring.give_back(self._tape.taken)
+        self._unparsed += len(excerpt)
+        return self._hand_over(excerpt, losses, monotonic_ns())
 
-    def _hand_over(self, runs: Iterator[Run], losses: list[Loss], lost_ns: int, taken: int) -> Parsing:
-        for key, are_lone, pieces, times_ns, since_ns in runs:
+    def _hand_over(self, excerpt: Excerpt, losses: list[Loss], lost_ns: int) -> Parsing:
+        for key, are_lone, pieces, times_ns, since_ns in excerpt.runs():
             if not (watched := self._watched.get(key)):
                 continue
             sock, receiver, acks = watched
@@ -154,6 +156,4 @@ class RingReader:
             if watched := self._watched.get(key):
                 watched.receiver.lose(reason, lost_ns)
                 yield
-        self._parsings_open -= 1
-        self._given_back = taken
-        self._ring.give_back(taken)
+        self._unparsed -= len(excerpt)

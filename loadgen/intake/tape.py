@@ -4,8 +4,7 @@ Tokens come one from each stream in turn, and parsing them in that order misses 
 for each. So they wait here, and are taken out a stream at a time.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from mmap import mmap
 from time import monotonic_ns
 from typing import NamedTuple
@@ -14,12 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadgen.framing import LONE_ENDING, LONE_OPENINGS
+from loadgen.intake.excerpt import Excerpt, Ints
 from loadgen.intake.uring import DATA_START, SLOT, SLOTS
-
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-Run = tuple[int, bool, list[bytes], list[int], int]
-"""A socket's key; whether the pieces are lone events, and not parts of one read; they; their times; `since_ns`."""
 
 FD_MASK = (1 << 24) - 1
 """A socket's key is its descriptor and, above that, a serial that tells it from others that had the same one."""
@@ -47,7 +42,6 @@ class Arrivals(NamedTuple):
 
 class Tape:
     def __init__(self, slots: mmap) -> None:
-        self._data = slots
         self._slots = np.frombuffer(slots, SLOT)
         self._byte_at = np.frombuffer(slots, np.uint8)
         self._word_at: NDArray[np.int32] = np.ndarray(len(slots) - 3, np.int32, slots, strides=(1,))
@@ -57,6 +51,10 @@ class Tape:
         self._last_was_lone = np.zeros(0, np.bool_)  # by descriptor
         self.recorded = self.taken = 0
         """How many reads there have been, and how many came before the oldest that is still here."""
+
+    def __len__(self) -> int:
+        """The slots that cannot yet be filled again."""
+        return self.recorded - self.taken
 
     @property
     def oldest_ns(self) -> int:
@@ -74,14 +72,15 @@ class Tape:
         self.recorded += len(slots)
         fds, origins, sizes = keys & FD_MASK, slots * SLOT.itemsize, np.maximum(reads["size"], DATA_START, dtype=int)
 
-        starts, stops = origins + _JSON_STARTS[sizes], origins + sizes - len(LONE_ENDING)
+        json_starts, json_stops = _JSON_STARTS[sizes], sizes - len(LONE_ENDING)
+        starts, stops = origins + json_starts, origins + json_stops
         closes = _CAN_BE_LONE[sizes] & (self._byte_at[stops - 1] == ord("}")) & (self._word_at[stops] == _AFTER_JSON)
         opens = (self._slots["first_word"][slots] == _FIRST_WORDS[sizes]) & (self._word_at[starts - 3] == _UP_TO_JSON)
         lone, urgent = opens & closes, ~closes | (self._word_at[starts + 1] == _AN_ERROR)
 
         self._fds[slots], self._keys[slots], self._lone[slots], self._since_ns[slots] = fds, keys, lone, since_ns
-        self._starts[slots] = np.where(lone, starts, origins + DATA_START)
-        self._stops[slots] = np.where(lone, stops, origins + sizes)
+        self._starts[slots] = np.where(lone, json_starts, DATA_START)
+        self._stops[slots] = np.where(lone, json_stops, sizes)
         self._times_ns[slots] = times_ns = self._stamps_ns(slots, wall_offset_ns)
 
         firsts = np.flatnonzero(lone & ~self._last_was_lone[fds])
@@ -92,8 +91,8 @@ class Tape:
         fds = self._fds[self._spans()[0]]
         return list(fds[np.flatnonzero(fds != _TAKEN)[:most]].tolist())
 
-    def take(self, fds: Sequence[int]) -> Iterator[Run]:
-        """Take out all that came on these descriptors. It is copied from its slots only as it is iterated."""
+    def take(self, fds: Sequence[int]) -> Excerpt:
+        """Copy out all that came on these descriptors, so that the slots are free however late it is parsed."""
         wanted = np.zeros(len(self._last_was_lone) + 1, np.bool_)
         wanted[list(fds)], wanted[_TAKEN] = True, False
         slots = np.concatenate([np.flatnonzero(wanted.take(self._fds[span])) + span.start for span in self._spans()])
@@ -102,7 +101,11 @@ class Tape:
         if self._fds[self.taken % SLOTS] == _TAKEN:
             still_here = np.concatenate([*(self._fds[span] != _TAKEN for span in self._spans()), [True]])
             self.taken += int(still_here.argmax())
-        return self._runs(slots)
+        starts, stops = self._starts[slots], self._stops[slots]
+        data = self._byte_at.reshape(SLOTS, -1)[slots, : stops.max(initial=0)]
+        return Excerpt(
+            data, starts, stops, self._keys[slots], self._lone[slots], self._times_ns[slots], self._since_ns[slots]
+        )
 
     def _stamps_ns(self, slots: Ints, wall_offset_ns: int) -> Ints:
         wall_ns = self._slots["seconds"][slots] * 1_000_000_000 + self._slots["nanoseconds"][slots]
@@ -111,18 +114,5 @@ class Tape:
     def _spans(self) -> list[slice]:
         """The slots from the oldest read to the newest."""
         first = self.taken % SLOTS
-        end = first + self.recorded - self.taken
+        end = first + len(self)
         return [slice(first, end)] if end <= SLOTS else [slice(first, SLOTS), slice(0, end - SLOTS)]
-
-    def _runs(self, slots: Ints) -> Iterator[Run]:
-        keys, lone, since_ns = self._keys[slots], self._lone[slots], self._since_ns[slots]
-        # What was too long for a slot is put together again, or nobody would see that its tokens shared a stamp.
-        overflows = (self._stops[slots[:-1]] % SLOT.itemsize == 0) & (since_ns[1:] == since_ns[:-1])
-        goes_on = (keys[1:] == keys[:-1]) & (lone[1:] == lone[:-1]) & (lone[1:] | overflows)
-        firsts = np.flatnonzero(np.concatenate([[len(slots) > 0], ~goes_on]))
-        starts, stops, times_ns = (column[slots].tolist() for column in (self._starts, self._stops, self._times_ns))
-        edges, data = [*firsts.tolist(), len(slots)], self._data
-        heads = zip(keys[firsts].tolist(), lone[firsts].tolist(), since_ns[firsts].tolist(), strict=True)
-        for (key, is_lone, since), (first, end) in zip(heads, pairwise(edges), strict=True):
-            pieces = [data[starts[row] : stops[row]] for row in range(first, end)]
-            yield key, is_lone, pieces, times_ns[first:end], since

@@ -110,7 +110,7 @@ def test_a_full_ring_loses_nothing(rig):
     for stream in streams:
         stream.theirs.setblocking(False)
         stream.theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
-    rounds = 3 * SLOTS * SLOT.itemsize // (len(streams) * 32_000)
+    rounds = 6 * SLOTS * SLOT.itemsize // (len(streams) * 32_000)
     for number in range(rounds):
         written += (data := b"%7d " % number * 4000)
         for stream in streams:
@@ -118,11 +118,23 @@ def test_a_full_ring_loses_nothing(rig):
             while rest:
                 try:
                     rest = rest[stream.theirs.send(rest) :]
-                except BlockingIOError:  # Nothing is parsed until the ring, and then the socket, are full.
+                except BlockingIOError:  # Nothing is parsed until the reader can hold no more.
                     rig.parse_the_oldest()
                 rig.look()
     rig.run_until(lambda: all(sum(map(len, stream.reads)) >= len(written) for stream in streams))
     assert all(stream.received == written for stream in streams)
+
+
+@needs_ring
+def test_reading_goes_on_while_more_than_a_ring_waits_to_be_parsed(rig):
+    stream = rig.connect()
+    stream.theirs.settimeout(10)
+    for _ in range(2 * SLOTS // 40):
+        stream.theirs.sendall(bytes(40 * SLOT.itemsize))
+        rig.look()
+        rig.look()
+    assert not stream.reads
+    rig.run_until(lambda: sum(map(len, stream.reads)) == 2 * SLOTS // 40 * 40 * SLOT.itemsize)
 
 
 @needs_ring
