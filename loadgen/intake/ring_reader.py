@@ -25,7 +25,9 @@ _BURST = 30
 _SPARE_SLOTS = 1024
 _MOST_UNPARSED = 4 * SLOTS
 _BETWEEN_RECORDINGS_NS = 2_500_000  # Each has a fixed cost, of some twenty tokens.
-_KEEP_FOR_NS = 200_000_000
+_TOKENS_TOGETHER = 10
+_KEEP_FOR_NS = 300_000_000
+_TOKENS_A_STEP = 16
 _TURNS = 8  # Ripe tokens are parsed for one stream in so many at a time.
 
 Loss = tuple[int, OSError | None]
@@ -97,8 +99,9 @@ class RingReader:
         """Whether to parse the oldest tokens. That gives way to the ends of responses, until slots run short."""
         kept = len(self._tape)
         if self._unparsed:
-            return kept > SLOTS // 2
-        return kept > SLOTS // 4 or (kept > 0 and now_ns - self._tape.oldest_ns > _KEEP_FOR_NS)
+            return kept > SLOTS * 7 // 8
+        enough = min(_TOKENS_TOGETHER * len(self), SLOTS * 3 // 4)
+        return kept > enough or (kept > 0 and now_ns - self._tape.oldest_ns > _KEEP_FOR_NS)
 
     def _record(self) -> tuple[list[int], list[Loss]]:
         """Put what was reaped on the tape. Gives the descriptors whose response may have ended, and lost sockets."""
@@ -142,6 +145,7 @@ class RingReader:
         return self._hand_over(excerpt, losses, monotonic_ns())
 
     def _hand_over(self, excerpt: Excerpt, losses: list[Loss], lost_ns: int) -> Parsing:
+        tokens = 0
         for key, are_lone, pieces, times_ns, since_ns in excerpt.runs():
             if not (watched := self._watched.get(key)):
                 continue
@@ -149,8 +153,11 @@ class RingReader:
             acks.reads_came(sock, times_ns, are_lone)
             if are_lone:
                 receiver.take_lone_events(pieces, times_ns)
+                if (tokens := tokens + len(pieces)) < _TOKENS_A_STEP:
+                    continue
             elif data := b"".join(pieces):
                 receiver.take(data, times_ns[-1], since_ns)
+            tokens = 0
             yield
         for key, reason in losses:
             if watched := self._watched.get(key):
