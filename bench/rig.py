@@ -20,8 +20,8 @@ _LIMIT_S = 300
 class Usage:
     cpu_s: float
     peak_mb: float
-    peak_under_load_mb: float
-    """While it had a child process."""
+    under_load_mb: list[float]
+    """Four samples a second, while it had a child process."""
     wall_s: float
 
 
@@ -57,7 +57,7 @@ def metronome(program: Path, ttft_ms: float, gap_ms: float) -> Iterator[Metronom
 
 def watch(command: Sequence[str], folder: Path) -> Usage:
     """Run a command. CPU and memory are its whole process tree's; memory is the sum of resident sizes."""
-    began, cpu_s, peaks = time.monotonic(), dict[int, float](), {False: 0, True: 0}
+    began, cpu_s, peak_mb, under_load_mb = time.monotonic(), dict[int, float](), 0.0, []
     with (folder / "log").open("w") as log:
         root = psutil.Popen(command, cwd=folder, stdout=log, stderr=log, start_new_session=True)
     sampled = 0.0
@@ -69,10 +69,13 @@ def watch(command: Sequence[str], folder: Path) -> Usage:
             with contextlib.suppress(psutil.Error):
                 tree = [root, *root.children(recursive=True)]
                 cpu_s |= {process.pid: sum(process.cpu_times()[:2]) for process in tree}
-                peaks[len(tree) > 1] = max(peaks[len(tree) > 1], sum(process.memory_info().rss for process in tree))
+                resident_mb = sum(process.memory_info().rss for process in tree) / 1e6
+                peak_mb = max(peak_mb, resident_mb)
+                if len(tree) > 1:
+                    under_load_mb.append(resident_mb)
         time.sleep(0.02)
     _, status, usage = ended
     if status:
         raise RuntimeError(f"{command[0]} failed or ran past {_LIMIT_S} s: {(folder / 'log').read_text()[-600:]}")
     used_s = max(sum(cpu_s.values()), usage.ru_utime + usage.ru_stime)
-    return Usage(used_s, max(peaks.values()) / 1e6, peaks[True] / 1e6, time.monotonic() - began)
+    return Usage(used_s, peak_mb, under_load_mb, time.monotonic() - began)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from bench.clients import CLIENTS, TOKENS
@@ -89,7 +90,7 @@ def pacing(setup: Setup) -> Rows:
 
 
 def length(setup: Setup) -> Rows:
-    """Steps of 1,024 streams and rising length: peak memory, and the time to rebuild summary and report."""
+    """Steps of 1,024 streams and rising length: memory, and the time to rebuild summary and report."""
     rows = {}
     for waves in (4, 40, 80):
         with metronome(setup.metronome, 50, 10) as server, tempfile.TemporaryDirectory() as folder:
@@ -97,8 +98,8 @@ def length(setup: Setup) -> Rows:
             usage, step = setup.deadheat(server, flags, folder)
             report = watch([str(setup.programs["deadheat"]), "report", "run"], Path(folder))
         rows[f"{step['output_tokens']:,} tokens"] = {
-            "memory during the step, MB": usage.peak_under_load_mb,
-            "with its summary, MB": usage.peak_mb,
+            "memory in the step's last quarter, MB": median(usage.under_load_mb[len(usage.under_load_mb) * 3 // 4 :]),
+            "peak, with its summary, MB": usage.peak_mb,
             "report, s": report.wall_s,
         }
     return rows
