@@ -23,6 +23,8 @@ class Usage:
     under_load_mb: list[float]
     """Four samples a second, while it had a child process."""
     wall_s: float
+    stolen_percent: float
+    """Of this machine's CPU time, by the host of a virtual machine."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ def metronome(program: Path, ttft_ms: float, gap_ms: float) -> Iterator[Metronom
 def watch(command: Sequence[str], folder: Path) -> Usage:
     """Run a command. CPU and memory are its whole process tree's; memory is the sum of resident sizes."""
     began, cpu_s, peak_mb, under_load_mb = time.monotonic(), dict[int, float](), 0.0, []
+    stolen_before_s = psutil.cpu_times().steal
     with (folder / "log").open("w") as log:
         root = psutil.Popen(command, cwd=folder, stdout=log, stderr=log, start_new_session=True)
     sampled = 0.0
@@ -66,8 +69,8 @@ def watch(command: Sequence[str], folder: Path) -> Usage:
             os.killpg(root.pid, signal.SIGKILL)
         if time.monotonic() - sampled > 0.25:
             sampled = time.monotonic()
-            with contextlib.suppress(psutil.Error):
-                tree = [root, *root.children(recursive=True)]
+            with contextlib.suppress(psutil.Error, OSError):
+                tree = [psutil.Process(pid) for pid in _tree(root.pid)]
                 cpu_s |= {process.pid: sum(process.cpu_times()[:2]) for process in tree}
                 resident_mb = sum(process.memory_info().rss for process in tree) / 1e6
                 peak_mb = max(peak_mb, resident_mb)
@@ -77,5 +80,16 @@ def watch(command: Sequence[str], folder: Path) -> Usage:
     _, status, usage = ended
     if status:
         raise RuntimeError(f"{command[0]} failed or ran past {_LIMIT_S} s: {(folder / 'log').read_text()[-600:]}")
+    if not peak_mb:
+        raise RuntimeError("No memory was sampled. The benchmark needs a kernel that has /proc/*/task/*/children.")
     used_s = max(sum(cpu_s.values()), usage.ru_utime + usage.ru_stime)
-    return Usage(used_s, peak_mb, under_load_mb, time.monotonic() - began)
+    wall_s, stolen_s = time.monotonic() - began, psutil.cpu_times().steal - stolen_before_s
+    return Usage(used_s, peak_mb, under_load_mb, wall_s, 100 * stolen_s / wall_s / (os.cpu_count() or 1))
+
+
+def _tree(pid: int) -> Iterator[int]:
+    """psutil would read every process on the machine, and keep the client off its core for milliseconds."""
+    yield pid
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        for child in (thread / "children").read_text().split():
+            yield from _tree(int(child))

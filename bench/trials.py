@@ -15,6 +15,7 @@ from bench.rig import Metronome, Usage, metronome, watch
 
 Figures = dict[str, float]
 Rows = dict[str, Figures]
+_STOLEN = "CPU stolen by the host, %"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ def _side_by_side(setup: Setup, names: list[str], streams: int, gap_ms: float, w
                 "tokens/s": truth["tokens"] / truth["seconds"],
                 "CPU per token, µs": (usage.cpu_s - idle.cpu_s) / truth["tokens"] * 1e6,
                 "memory, MB": usage.peak_mb,
+                _STOLEN: usage.stolen_percent,
             } | errors
     return rows
 
@@ -82,10 +84,11 @@ def pacing(setup: Setup) -> Rows:
     for rate, prompt_tokens in ((2000, TOKENS), (1000, TOKENS), (100, TOKENS), (100, 8000)):
         with metronome(setup.metronome, 50, 10) as server, tempfile.TemporaryDirectory() as folder:
             flags = f"--rate {rate} --requests {10 * rate} --prompt-tokens {prompt_tokens} --output-tokens 16"
-            _, step = setup.deadheat(server, flags, folder)
+            usage, step = setup.deadheat(server, flags, folder)
         lag = step["client"]["send_lag_ms"]
         figures = {f"lag {p}, ms": lag[p] for p in ("p50", "p99", "max")}
-        rows[f"{rate}/s, prompts of {prompt_tokens}"] = figures | {"failed": step["requests"]["failed"]}
+        figures |= {"failed": step["requests"]["failed"], _STOLEN: usage.stolen_percent}
+        rows[f"{rate}/s, prompts of {prompt_tokens}"] = figures
     return rows
 
 
