@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from deadheat.plan.table import Shorthand, Table
 from loadgen import limits
-from loadgen.workloads.lengths import Lengths
+from loadgen.lengths import Lengths
 
 Tokens = Annotated[int, Field(ge=1, le=limits.PROMPT_TOKENS)]
 

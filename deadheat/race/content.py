@@ -8,11 +8,11 @@ from deadheat.plan.content import ContentPlan
 from deadheat.plan.lengths import LengthsPlan
 from deadheat.plan.workload import WorkloadPlan
 from loadgen.errors import InputError
+from loadgen.lengths import Lengths
 from loadgen.schedule import Arrivals
 from loadgen.tokenizer import Tokenizer
 from loadgen.workloads.from_file import FileTraffic
 from loadgen.workloads.from_trace import TraceTraffic
-from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.mix import Mix, WithExtras
 from loadgen.workloads.prose import Prose
 from loadgen.workloads.synthetic import SyntheticTraffic

@@ -12,10 +12,10 @@ from deadheat.race.twice import Twice
 from engines.running import RunningEngine
 from loadgen.errors import DeadheatError
 from loadgen.job import Job
+from loadgen.lengths import Lengths
 from loadgen.recording import count_chunks, read_groups
 from loadgen.schedule import Schedule
 from loadgen.step import run_step
-from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.prose import Prose
 from loadgen.workloads.synthetic import SyntheticTraffic
 from loadgen.workloads.traffic import Seeds

@@ -13,9 +13,9 @@ from loadgen.files.record import Unusable
 from loadgen.files.rows import MARKER_TOKENS, PromptFile, PromptRow, Turn
 from loadgen.files.source import name_of
 from loadgen.files.store import RowStore
+from loadgen.lengths import Lengths
 from loadgen.request import Api, Message
 from loadgen.tokenizer import Tokenizer
-from loadgen.workloads.lengths import Lengths
 
 __all__ = ["PromptFile", "read_prompts"]
 

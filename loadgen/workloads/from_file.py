@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from loadgen.files.rows import MARKER_TOKENS, PromptFile
+from loadgen.lengths import Lengths
 from loadgen.request import Request
-from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.prose import Passage, Prose
 from loadgen.workloads.traffic import Seeds
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from loadgen.lengths import Lengths
 from loadgen.request import Api, Message, Request
-from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.prose import Passage, Prose
 from loadgen.workloads.traffic import Seeds
 

@@ -5,8 +5,8 @@ import statistics
 import pytest
 
 from loadgen.errors import InputError
+from loadgen.lengths import Lengths
 from loadgen.tokenizer import Tokenizer
-from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.prose import Passage, Prose
 from tests.doubles import tokenizers
 

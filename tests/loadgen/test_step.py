@@ -20,12 +20,12 @@ from loadgen.arrivals import Steady
 from loadgen.destination import Destination
 from loadgen.endpoint import Endpoint
 from loadgen.job import Job
+from loadgen.lengths import Lengths
 from loadgen.recording import read_recording, write_recording
 from loadgen.schedule import Schedule
 from loadgen.spool import Row, append_row, read_rows
 from loadgen.step import run_step
 from loadgen.tokenizer import Tokenizer
-from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.prose import Prose
 from loadgen.workloads.synthetic import SyntheticTraffic
 from loadgen.workloads.traffic import Seeds

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from loadgen.arrivals import Shaped, Steady, ramp, spike
+from loadgen.lengths import Lengths
 from loadgen.tokenizer import Tokenizer
-from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.mix import Mix, WithExtras
 from loadgen.workloads.prose import Prose
 from loadgen.workloads.synthetic import SyntheticTraffic

@@ -4,8 +4,8 @@ import pytest
 
 from loadgen.files.prompts import read_prompts
 from loadgen.files.traces import read_trace
+from loadgen.lengths import Lengths
 from loadgen.tokenizer import Tokenizer
-from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.prose import Prose
 
 

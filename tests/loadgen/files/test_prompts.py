@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from loadgen.errors import InputError
+from loadgen.lengths import Lengths
 from loadgen.tokenizer import Tokenizer
 from loadgen.workloads.from_file import FileTraffic
-from loadgen.workloads.lengths import Lengths
 from loadgen.workloads.traffic import Seeds
 
 
