@@ -22,7 +22,9 @@ def test_an_endpoint_is_scraped_with_its_key_and_a_report_rebuilds_the_readings(
     with closing(ModelServer(Model(max_sequences=2, iteration_s=0.04))) as server:
         outcome = race(plan(server, 'api_key_env = "KEY"'))
     found = outcome.step["server"]
-    assert (found["running_max"], found["waiting_max"], found["preemptions"]) == (2, 2, 0)
+    assert (found["running_max"], found["preemptions"]) == (2, 0)
+    # A scrape may catch a third that is waiting for the next batch to begin.
+    assert 2 <= found["waiting_max"] <= server.longest_queue_reported
     assert found["queue_ms"] + found["ttft_less_queue_ms"] == pytest.approx(outcome.step["ttft_ms"]["mean"])
     assert {get.headers["authorization"] for get in server.gets if get.target == "/metrics"} == {"Bearer key-31415926"}
     assert outcome.summary["launches"][0]["prefix_probe"] is None, "nothing in the plan concerns a prefix cache"

@@ -13,6 +13,7 @@ class ModelServer(Server):
 
     def __init__(self, model):
         self.engine = Engine(model)
+        self.longest_queue_reported = 0
         self._streams, self._batching, self._batches_ended = {}, None, 0
         self._prompt_tokens = self._output_tokens = self._scheduled = self._queued_s = 0
         super().__init__(self._complete, self._get)
@@ -69,6 +70,7 @@ class ModelServer(Server):
         if exchange.target != "/metrics":
             return await list_one_model(exchange)
         engine, model = self.engine, self.engine.model
+        self.longest_queue_reported = max(self.longest_queue_reported, len(engine.waiting))
         values = {
             "num_requests_running": engine.running,
             "num_requests_waiting": len(engine.waiting),
