@@ -16,7 +16,7 @@ Source = Generator[S | None, None, None]
 
 _PERIOD_S = 0.25
 _PATIENCE_S = 2.0
-_REST_PER_CPU_S = 50  # A costly source is read less often, and so takes at most 2% of a core.
+_REST_PER_CPU_S = 50  # A costly source is read less often, and so takes about 2% of a core.
 
 
 class Sampler:
@@ -57,11 +57,13 @@ class _Follower(Thread, Generic[S]):
         with suppress(Exception), closing(self._source):  # No fault in observing a step may cost the step.
             self._read()
             self.begun.set()
-            rest_s = _PERIOD_S
+            rest_s, cost_s = _PERIOD_S, 0.0
             while not self._done.wait(rest_s):
                 cpu_s = time.thread_time()
                 self._read()
-                rest_s = max(_PERIOD_S, (time.thread_time() - cpu_s) * _REST_PER_CPU_S)
+                # One dear read may be a garbage collection that fell to this thread, and must not leave a gap.
+                last_cost_s, cost_s = cost_s, time.thread_time() - cpu_s
+                rest_s = max(_PERIOD_S, min(last_cost_s, cost_s) * _REST_PER_CPU_S)
             self._read()
         self.begun.set()
 
