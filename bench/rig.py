@@ -62,7 +62,7 @@ def watch(command: Sequence[str], folder: Path) -> Usage:
     began, cpu_s, peak_mb, under_load_mb = time.monotonic(), dict[int, float](), 0.0, []
     stolen_before_s = psutil.cpu_times().steal
     with (folder / "log").open("w") as log:
-        root = psutil.Popen(command, cwd=folder, stdout=log, stderr=log, start_new_session=True)
+        root = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, start_new_session=True)
     sampled = 0.0
     while not (ended := os.wait4(root.pid, os.WNOHANG))[0]:
         if time.monotonic() - began > _LIMIT_S:
