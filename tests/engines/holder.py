@@ -5,18 +5,21 @@ import signal
 import sys
 from pathlib import Path
 
+from deadheat.race.interrupts import stop_signals_interrupt
 from engines.adapters import BUILT_IN
 from engines.lifecycle import launched
 from engines.spec import EngineSpec
 from loadgen.redaction import Redactor
 
 if __name__ == "__main__":
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Even under nohup.
     spec, log_path = EngineSpec(**json.loads(sys.argv[1])), Path(sys.argv[2])
     try:
-        with launched(
-            BUILT_IN["vllm"](), spec, apis=["chat"], log_path=log_path, redact=Redactor(), on_status=lambda _: None
+        with (
+            stop_signals_interrupt(),
+            launched(
+                BUILT_IN["vllm"](), spec, apis=["chat"], log_path=log_path, redact=Redactor(), on_status=lambda _: None
+            ),
         ):
             print("ready", flush=True)
             sys.stdin.read()
