@@ -96,8 +96,13 @@ def race(plan: "Plan", out: Path, *, resume: bool, bare: bool, ray: str | None =
     from deadheat.race.runner import run_race
     from reports.folder import RunFolder
 
-    with venue_at(ray, plan) as venue, Display() as display:
-        summary = run_race(plan, out, resume=resume, bare=bare, observer=display, venue=venue).summary()
+    try:
+        with venue_at(ray, plan) as venue, Display() as display:
+            summary = run_race(plan, out, resume=resume, bare=bare, observer=display, venue=venue).summary()
+    except KeyboardInterrupt:
+        if RunFolder(out).manifest.exists():
+            show_interrupted(out)
+        raise
     show_results(summary, RunFolder(out).report)
     if summary.status == "interrupted":
         show_interrupted(out)

@@ -24,7 +24,7 @@ from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
 from deadheat.race.order import stops_for_unequal_work
-from engines.runtimes.base import uninterrupted
+from engines.interrupts import uninterrupted
 from loadgen.errors import DeadheatError
 from reports.folder import write_whole
 from reports.run import Launch

@@ -11,10 +11,10 @@ from deadheat.conformance.probe import Probe
 from deadheat.conformance.results import Check, Conformance, Finding
 from deadheat.conformance.subject import plan_for
 from deadheat.plan.model import Plan
-from deadheat.race.interrupts import stop_signals_interrupt
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
 from engines.cache import cache_dir
+from engines.interrupts import stop_signals_interrupt
 from engines.lifecycle import check_machine, launched
 from engines.running import RunningEngine
 from engines.spec import EngineError

@@ -5,7 +5,6 @@ from pathlib import Path
 from deadheat.plan.model import Plan
 from deadheat.race.entrants import PreparedEntrant
 from deadheat.race.estimate import Countdown
-from deadheat.race.interrupts import stop_signals_interrupt
 from deadheat.race.launcher import Launcher
 from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
@@ -13,6 +12,7 @@ from deadheat.race.observer import Observer
 from deadheat.race.order import running_order, stops_for_unequal_work
 from deadheat.race.remote import Remote, remote_problems
 from deadheat.race.venue import Venue
+from engines.interrupts import stop_signals_interrupt, uninterrupted
 from loadgen.errors import InputError
 from reports.analysis import Analysis
 from reports.folder import RunFolder
@@ -40,7 +40,7 @@ def run_race(
         except KeyboardInterrupt:
             observer.status("interrupted: writing the report")
         finally:
-            ledger.close()
+            uninterrupted(ledger.close)
     return ledger.analysis
 
 

@@ -4,8 +4,8 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
+from engines.interrupts import uninterrupted
 from engines.log import EngineLog
 from engines.recipe import Recipe
 from engines.runtimes.ports import LOOPBACK
@@ -81,15 +81,6 @@ class Runtime(ABC):
                 self.ask_to_stop(grace_s)
         finally:
             uninterrupted(self._kill)
-
-
-def uninterrupted(action: Callable[[], None]) -> None:
-    """Finish `action` before an interrupt gets through, so that nothing is made without our knowing it.
-
-    Python raises KeyboardInterrupt in the main thread only, and leaving the pool waits for the other.
-    """
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(action).result()
 
 
 def followed_by(start: str, commands: Sequence[str]) -> str:

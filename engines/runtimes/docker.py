@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from engines.cache import hub_cache_dir
+from engines.interrupts import uninterrupted
 from engines.log import EngineLog
 from engines.recipe import Recipe
 from engines.runtimes import ownership
-from engines.runtimes.base import Runtime, followed_by, missing_cores, uninterrupted
+from engines.runtimes.base import Runtime, followed_by, missing_cores
 from engines.runtimes.ports import LOOPBACK
 from engines.spec import EngineError, EngineSpec
 from loadgen.redaction import is_secret_name

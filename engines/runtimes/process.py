@@ -15,10 +15,11 @@ from typing import IO
 
 import psutil
 
+from engines.interrupts import uninterrupted
 from engines.log import EngineLog
 from engines.recipe import Recipe
 from engines.runtimes import conda, ownership
-from engines.runtimes.base import Runtime, followed_by, missing_cores, uninterrupted
+from engines.runtimes.base import Runtime, followed_by, missing_cores
 from engines.spec import EngineError, EngineSpec
 from loadgen.redaction import is_secret_name
 

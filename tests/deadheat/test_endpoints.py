@@ -12,6 +12,7 @@ import pytest
 import trustme
 
 from loadgen.recording import read_recording
+from reports.export import write_derived
 from tests.doubles import tokenizers
 from tests.doubles.command import QUICK, deadheat, race, spawn, strict_json, until
 from tests.doubles.server import Exchange
@@ -260,6 +261,23 @@ def test_no_secret_is_printed_or_saved(serve, monkeypatch):
     assert (last.headers["authorization"], last.headers["x-team"]) == (f"Bearer {secrets[0]}", secrets[1])
     assert (last.headers["proxy-authorization"], last.body["user_token"]) == (f"Basic {login}", secrets[4])
     assert last.target == f"/v1/chat/completions?rev=2&api_key={secrets[3]}"
+
+
+def test_an_interrupt_while_the_last_report_is_written_does_not_leave_an_earlier_one(serve, monkeypatch):
+    def write_interrupted(summary, folder):
+        if summary.status == "complete":
+            signal.raise_signal(signal.SIGINT)
+        write_derived(summary, folder)
+
+    server = serve()
+    line = f"run --url {server.url} {QUICK} --rounds 2 --bare --out out"
+    with monkeypatch.context() as patch:
+        patch.setattr("deadheat.race.ledger.write_derived", write_interrupted)
+        outcome = deadheat(line)
+    assert (outcome.code, outcome.summary["status"], len(outcome.summary["steps"])) == (130, "complete", 2)
+    assert "--resume" in outcome.err
+    sent = len(server.posts)
+    assert (deadheat(f"{line} --resume").code, len(server.posts)) == (0, sent)
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -57,7 +57,8 @@ def race(plan, flags=""):
 
 
 def spawn(line, **options):
-    command = [sys.executable, "-P", "-m", "deadheat", *line.split()]
+    # Not `python -m`, which ends by SIGINT whatever the exit code once an interrupt has passed through an exec().
+    command = [Path(sys.executable).with_name("deadheat"), *line.split()]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 

@@ -5,8 +5,8 @@ import signal
 import sys
 from pathlib import Path
 
-from deadheat.race.interrupts import stop_signals_interrupt
 from engines.adapters import BUILT_IN
+from engines.interrupts import stop_signals_interrupt
 from engines.lifecycle import launched
 from engines.spec import EngineSpec
 from loadgen.redaction import Redactor

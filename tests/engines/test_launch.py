@@ -22,7 +22,7 @@ from engines.lifecycle import check_machine
 from engines.preview import preview
 from engines.runtimes import docker as docker_runtime
 from engines.runtimes import ports, remove_orphans
-from engines.runtimes.base import Runtime, uninterrupted
+from engines.runtimes.base import Runtime
 from engines.settings import Settings
 from engines.spec import EngineError, EngineSpec
 from loadgen.request import Request
@@ -206,24 +206,6 @@ def test_an_interrupt_while_it_is_being_stopped_kills_it(stage, launch, monkeypa
     with pytest.raises(KeyboardInterrupt), launch(stage.spec(env={"DOUBLE_DEAF": "1"})):
         monkeypatch.setattr(Runtime, "wait", interrupt)
     assert not stage.remains()
-
-
-def test_an_interrupt_waits_for_what_must_not_be_left_half_done():
-    done = []
-
-    def create():
-        time.sleep(0.05)
-        os.kill(os.getpid(), signal.SIGUSR1)
-        time.sleep(0.05)
-        done.append(True)
-
-    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            uninterrupted(create)
-    finally:
-        signal.signal(signal.SIGUSR1, before)
-    assert done
 
 
 def test_an_engine_is_an_orphan_only_once_its_run_is_dead(stage):

@@ -4,10 +4,11 @@ import signal
 import sys
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from deadheat.race.interrupts import stop_signals_interrupt
+from engines.interrupts import stop_signals_interrupt, uninterrupted
 
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
@@ -64,3 +65,51 @@ def test_other_dropped_errors_and_the_callers_handlers_are_left_as_they_were(mon
         in_a_destructor(lambda: 1 / 0)
     assert dropped == [ZeroDivisionError]
     assert [sys.unraisablehook, *map(signal.getsignal, SIGNALS)] == before
+
+
+def test_an_interrupt_that_a_library_turns_into_another_error_is_still_an_interrupt():
+    def close_a_loop(action):
+        try:
+            action()
+        finally:
+            raise RuntimeError("Cannot close a running event loop")
+
+    with pytest.raises(KeyboardInterrupt), stop_signals_interrupt():
+        close_a_loop(lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(RuntimeError), stop_signals_interrupt():
+        close_a_loop(lambda: None)
+
+
+@pytest.mark.parametrize("number", SIGNALS)
+@pytest.mark.parametrize(("times", "finished"), [(1, True), (2, True), (3, False)])
+def test_an_interrupt_waits_for_what_must_not_be_left_half_done_unless_the_user_insists(number, times, finished):
+    done = []
+
+    def create():
+        for _ in range(times):
+            signal.raise_signal(number)
+        done.append(True)
+
+    with pytest.raises(KeyboardInterrupt), stop_signals_interrupt():
+        uninterrupted(create)
+    assert bool(done) == finished
+
+
+def test_under_nohup_a_hang_up_stays_ignored():
+    seen = []
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with stop_signals_interrupt():
+        uninterrupted(lambda: seen.append(signal.getsignal(signal.SIGHUP)))
+    assert seen == [signal.SIG_IGN]
+
+
+def test_a_race_can_be_run_outside_the_main_thread():
+    done = []
+
+    def race():
+        with stop_signals_interrupt():
+            uninterrupted(lambda: done.append(True))
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(race).result()
+    assert done
