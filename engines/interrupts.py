@@ -19,48 +19,21 @@ def stop_signals_interrupt() -> Iterator[None]:
         return
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     heeded = [number for number in _STOP_SIGNALS if not (number == signal.SIGHUP and under_nohup)]
-    with _handling(heeded, signal.default_int_handler), _dropped_interrupts_repeated():
+    with _handling(heeded, signal.default_int_handler), dropped_interrupts_repeated():
         try:
             yield
-        except (RuntimeError, ImportError) as error:  # What a half-started event loop, class or module makes of one.
+        except (RuntimeError, ImportError) as error:  # What a half-made class or C module makes of one.
             if isinstance(error.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
 
 
-def uninterrupted(action: Callable[[], None]) -> None:
-    """Finish `action` before an interrupt gets through. Only a third one, for an action that hangs, cuts it short."""
-    arrived: list[int] = []
-
-    def hold(number: int, _: FrameType | None) -> None:
-        arrived.append(number)
-        if len(arrived) == _INSISTING:
-            raise KeyboardInterrupt
-
-    handled = [number for number in _STOP_SIGNALS if _gets_signals() and callable(signal.getsignal(number))]
-    try:
-        with _handling(handled, hold):
-            action()
-    finally:
-        if arrived:
-            signal.raise_signal(arrived[0])
-
-
-def _gets_signals() -> bool:
-    return threading.current_thread() is threading.main_thread()
-
-
 @contextlib.contextmanager
-def _handling(numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
-    with contextlib.ExitStack() as restore:
-        for number in numbers:
-            restore.callback(signal.signal, number, signal.signal(number, handler))
-        yield
-
-
-@contextlib.contextmanager
-def _dropped_interrupts_repeated() -> Iterator[None]:
+def dropped_interrupts_repeated() -> Iterator[None]:
     """Python drops whatever is raised in a finalizer, and one runs at the end of every import."""
+    if not _gets_signals():
+        yield
+        return
     report, main_thread, over = sys.unraisablehook, threading.get_ident(), threading.Event()
     dropped = False
 
@@ -89,3 +62,33 @@ def _dropped_interrupts_repeated() -> Iterator[None]:
     repeater.join()
     if dropped:
         raise KeyboardInterrupt
+
+
+def uninterrupted(action: Callable[[], None]) -> None:
+    """Finish `action` before an interrupt gets through. Only a third one, for an action that hangs, cuts it short."""
+    arrived: list[int] = []
+
+    def hold(number: int, _: FrameType | None) -> None:
+        arrived.append(number)
+        if len(arrived) >= _INSISTING:
+            raise KeyboardInterrupt
+
+    handled = [number for number in _STOP_SIGNALS if _gets_signals() and callable(signal.getsignal(number))]
+    try:
+        with _handling(handled, hold):
+            action()
+    finally:
+        if arrived:
+            signal.raise_signal(arrived[0])
+
+
+def _gets_signals() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextlib.contextmanager
+def _handling(numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    with contextlib.ExitStack() as restore:
+        for number in numbers:
+            restore.callback(signal.signal, number, signal.signal(number, handler))
+        yield

@@ -1,6 +1,7 @@
 """One untimed request, over the same path as the measured ones."""
 
 import asyncio
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import uvloop
 
@@ -16,16 +17,26 @@ from loadgen.response import Response
 def send_one(destination: Destination, request: Request, timeout_s: float) -> Reply:
     """Block until the reply is whole, or raise StreamError."""
     response = Response(destination.dialect, destination.address)
-    uvloop.run(_exchange(destination, request, response, timeout_s))
+    caller: Future[None] = Future()
+    # In the main thread a signal would land in the loop or the parser, which lose it or make another error of it.
+    with ThreadPoolExecutor(1) as elsewhere:
+        try:
+            elsewhere.submit(lambda: uvloop.run(_exchange(destination, request, response, timeout_s, caller))).result()
+        finally:
+            caller.cancel()
     if response.error:
         raise response.error
     return response.reply
 
 
-async def _exchange(destination: Destination, request: Request, response: Response, timeout_s: float) -> None:
+async def _exchange(
+    destination: Destination, request: Request, response: Response, timeout_s: float, caller: Future[None]
+) -> None:
+    """Hangs up as soon as `caller` is cancelled."""
     poller = Poller()
     pool = Pool(destination.endpoint, poller, spares=0, patient=True, timeout_s=timeout_s)
-    ended = asyncio.Event()
+    ended, left = asyncio.Event(), asyncio.wrap_future(caller)
+    left.add_done_callback(lambda _: ended.set())
 
     def send(connection: Connection | StreamError) -> None:
         if isinstance(connection, StreamError):
@@ -40,5 +51,6 @@ async def _exchange(destination: Destination, request: Request, response: Respon
     except TimeoutError:
         response.fail(StreamError("timeout", f"no whole reply from {destination.address} within {timeout_s:g} s"))
     finally:
+        left.cancel()
         pool.close()
         poller.close()

@@ -23,6 +23,7 @@ from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
 from engines.cards import is_kind
+from engines.interrupts import dropped_interrupts_repeated
 from engines.spec import EngineError
 from loadgen.errors import DeadheatError, InputError
 from reports.folder import RunFolder
@@ -70,7 +71,8 @@ def run_heat(version: str, parcel: Parcel, heat: Heat, number: int, post: Queue)
     scratch = scratch_folder()
     orders: Orders = parcel.open(scratch)
     try:
-        _run(orders, heat, number, RunFolder(scratch / "run"), post)
+        with dropped_interrupts_repeated():  # Ray cancels a task with one.
+            _run(orders, heat, number, RunFolder(scratch / "run"), post)
     except DeadheatError:
         raise
     except Exception:  # Ray would log it as it is.

@@ -290,7 +290,7 @@ def test_an_interrupted_run_keeps_its_steps_and_resumes(serve, sent):
     child = spawn(line)
     until(lambda: len(server.posts) == 12 and server.open == 1)
     child.send_signal(sent)
-    _, err = child.communicate()
+    _, err = child.communicate(timeout=120)
     assert "Traceback" not in err
     until(lambda: server.open == 0)
     if sent == signal.SIGKILL:

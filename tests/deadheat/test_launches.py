@@ -69,7 +69,7 @@ def test_a_signal_leaves_no_container(plan, name, docker_client, sent, during):
     while during == "a step" and "concurrency 1: measuring" not in child.stderr.readline():
         assert child.poll() is None
     child.send_signal(sent)
-    _, err = child.communicate()
+    _, err = child.communicate(timeout=120)
     assert (child.returncode, "Traceback" in err) == (130, False)
     assert not containers_of(docker_client, name)
     assert strict_json("out/summary.json")["launches"][0]["status"] == "interrupted"

@@ -122,7 +122,7 @@ def test_a_search_goes_on_after_an_interrupt(engine, tmp_path):
         until(lambda: hung)
     finally:
         child.send_signal(signal.SIGINT)
-        child.communicate()
+        child.communicate(timeout=120)
     before, server.on_post = finished(), complete
     summary = deadheat("run --out out --resume").summary
     steps = [one for one in summary["steps"] if one["status"] == "complete"]

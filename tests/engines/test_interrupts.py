@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -45,10 +46,15 @@ def without_nohup():
 @pytest.mark.parametrize("number", SIGNALS)
 @pytest.mark.parametrize("place", [in_a_weak_references_callback, in_a_destructor, in_a_dropped_generator])
 def test_a_signal_that_lands_where_python_drops_errors_still_ends_a_wait_once(number, place):
+    gave_up = threading.Event()
+    patience = threading.Timer(60, gave_up.set)
+    patience.start()
     with stop_signals_interrupt():
         with pytest.raises(KeyboardInterrupt):
             place(lambda: signal.raise_signal(number))
-            time.sleep(20)
+            gave_up.wait()
+        patience.cancel()
+        assert not gave_up.is_set()
         time.sleep(0.3)  # A second one would cut the cleaning up short.
 
 
@@ -67,17 +73,15 @@ def test_other_dropped_errors_and_the_callers_handlers_are_left_as_they_were(mon
     assert [sys.unraisablehook, *map(signal.getsignal, SIGNALS)] == before
 
 
-def test_an_interrupt_that_a_library_turns_into_another_error_is_still_an_interrupt():
-    def close_a_loop(action):
-        try:
-            action()
-        finally:
-            raise RuntimeError("Cannot close a running event loop")
+def test_an_interrupt_that_python_turns_into_another_error_is_still_an_interrupt():
+    class Field:
+        def __set_name__(self, owner, name):
+            signal.raise_signal(signal.SIGTERM)
 
     with pytest.raises(KeyboardInterrupt), stop_signals_interrupt():
-        close_a_loop(lambda: signal.raise_signal(signal.SIGTERM))
+        type("Imported", (), {"field": Field()})
     with pytest.raises(RuntimeError), stop_signals_interrupt():
-        close_a_loop(lambda: None)
+        raise RuntimeError
 
 
 @pytest.mark.parametrize("number", SIGNALS)
