@@ -13,13 +13,14 @@ _INSISTING = 3
 
 
 @contextlib.contextmanager
-def stop_signals_interrupt() -> Iterator[None]:
+def stop_signals_interrupt(numbers: Iterable[int] = _STOP_SIGNALS) -> Iterator[None]:
+    """SIGINT too needs its handler, as whatever a script starts in the background has it ignored."""
     if not _gets_signals():
         yield
         return
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    heeded = [number for number in _STOP_SIGNALS if not (number == signal.SIGHUP and under_nohup)]
-    with _handling(heeded, signal.default_int_handler), dropped_interrupts_repeated():
+    heeded = [number for number in numbers if not (number == signal.SIGHUP and under_nohup)]
+    with _handling(heeded, signal.default_int_handler), _dropped_interrupts_repeated():
         try:
             yield
         except (RuntimeError, ImportError) as error:  # What a half-made class or C module makes of one.
@@ -29,11 +30,8 @@ def stop_signals_interrupt() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def dropped_interrupts_repeated() -> Iterator[None]:
+def _dropped_interrupts_repeated() -> Iterator[None]:
     """Python drops whatever is raised in a finalizer, and one runs at the end of every import."""
-    if not _gets_signals():
-        yield
-        return
     report, main_thread, over = sys.unraisablehook, threading.get_ident(), threading.Event()
     dropped = False
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import time
 import traceback
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
 from engines.cards import is_kind
-from engines.interrupts import dropped_interrupts_repeated
+from engines.interrupts import stop_signals_interrupt
 from engines.spec import EngineError
 from loadgen.errors import DeadheatError, InputError
 from reports.folder import RunFolder
@@ -71,7 +72,7 @@ def run_heat(version: str, parcel: Parcel, heat: Heat, number: int, post: Queue)
     scratch = scratch_folder()
     orders: Orders = parcel.open(scratch)
     try:
-        with dropped_interrupts_repeated():  # Ray cancels a task with one.
+        with stop_signals_interrupt([signal.SIGINT]):  # Ray cancels a task with it, and has its own use for SIGTERM.
             _run(orders, heat, number, RunFolder(scratch / "run"), post)
     except DeadheatError:
         raise

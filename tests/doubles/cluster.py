@@ -22,9 +22,11 @@ from tests.doubles.nvml import Card, Nvml
 sys.modules[__name__] = Nvml(*(Card(f"GPU-{name}-{{index}}", name={card!r}) for index in range({gpus})))
 """
 # With the setting that keeps Ray on loopback, `ray start` refuses to add a node, though the node works.
+# SIGINT is ignored, as it is when a script starts a node with `&`.
 RAY = """
-import types
+import signal, types
 from ray.scripts import scripts
+signal.signal(signal.SIGINT, signal.SIG_IGN)
 scripts.ray_constants = types.SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
 scripts.main()
 """

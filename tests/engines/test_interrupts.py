@@ -107,6 +107,17 @@ def test_under_nohup_a_hang_up_stays_ignored():
     assert seen == [signal.SIG_IGN]
 
 
+def test_an_ignored_interrupt_is_heeded_and_signals_not_asked_for_are_left_alone():
+    terminate = signal.getsignal(signal.SIGTERM)
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        with pytest.raises(KeyboardInterrupt), stop_signals_interrupt([signal.SIGINT]):
+            assert signal.getsignal(signal.SIGTERM) == terminate
+            signal.raise_signal(signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 def test_a_race_can_be_run_outside_the_main_thread():
     done = []
 
