@@ -59,7 +59,7 @@ def capacity_errors(track: Track, truth: tuple[float, float], launches: int) -> 
     """Of the load and of the throughput, in launches at the typical speed that each have traffic of their own."""
     found = [track.capacity(0, 1000 + seed) for seed in range(launches)]
     return (
-        [(capacity.load or {}).get(track.kind, 0) / truth[0] - 1 for capacity in found],
+        [(capacity.load.level if capacity.load else 0) / truth[0] - 1 for capacity in found],
         [(capacity.tokens_per_hour or 0) / truth[1] - 1 for capacity in found],
     )
 

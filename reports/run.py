@@ -13,12 +13,21 @@ from engines.settings import SettingOutcome
 from engines.telemetry.vocabulary import ColdStart
 from loadgen.recording import ClientReport
 from loadgen.request import Api
+from reports.load import Load
 
 FORMAT = 1
 MARGIN = 0.03
 
-Load = dict[str, int | float]
-"""One entry: {"concurrency": 16}, {"rate": 2.5} (requests a second) or {"speed": 2} (of a trace)."""
+Stopped = Literal["decided", "budget", "rounds"]
+"""Why no further round was run: it could not have changed the answer, it would not have fitted, or none was planned."""
+
+Role = Literal["listed", "search", "scout", "bill"]
+"""Why a step was run. The plan's `listed` loads and those of the `search` for capacity make a workload's curve.
+
+A `scout` is a closed loop that finds how many requests a rate keeps open. A `bill` step has random arrivals, for a
+workload whose own are evenly spaced. Neither is on the curve.
+"""
+ON_THE_CURVE: tuple[Role, ...] = ("listed", "search")
 
 
 class Host(msgspec.Struct, kw_only=True):
@@ -40,8 +49,9 @@ class Entrant(msgspec.Struct, kw_only=True):
     settings: dict[str, Any] = {}
     gpu: str | None = None
     gpu_count: int | None = None
-    """None on a CPU."""
+    """None on a CPU, or if it is not known."""
     gpu_count_assumed: bool = False
+    """True for a running server whose GPU count was not given. It has no figure per GPU."""
     replicas: int = 1
     """Its GPU count, its price and its figures are of them all together."""
     price_per_hour: float | None = None
@@ -77,6 +87,10 @@ class Workload(msgspec.Struct, kw_only=True):
     """Whether capacity at `slo` was searched for."""
     max_concurrency: int | None = None
     peak_requests_per_s: float | None = None
+    interval: Literal["paired", "welch"] = "paired"
+    """How its rounds become an interval. That is fixed before the race, so that no result can choose it."""
+    shared_error: float = 0.0
+    """A standard error for the bias that all rounds of an entrant share, and that their spread cannot show."""
 
 
 class Task(msgspec.Struct, kw_only=True):
@@ -150,6 +164,12 @@ class Launch(msgspec.Struct, kw_only=True):
     log: str | None = None
     """A path inside the run folder. A second replica's has -2 before its suffix, and so on."""
     place: Place | None = None
+    died: bool = False
+    """Whether the engine died, froze or was restarted under load. A resume does not clear it."""
+    build: str | None = None
+    """What sets this build of the engine apart, where that is known: on a CPU, its widest vector instructions."""
+    for_curves: bool = False
+    """True for a launch after the last round of a race with a budget. It draws the curves, and decides nothing."""
 
     @property
     def is_control(self) -> bool:
@@ -164,7 +184,7 @@ class StepRecord(msgspec.Struct, kw_only=True):
     round: int
     load: Load
     status: Literal["complete", "partial", "failed", "superseded"]
-    role: Literal["listed", "search"] = "listed"
+    role: Role = "listed"
     recording: str
     """A path inside the run folder."""
     telemetry: str | None = None
@@ -178,6 +198,10 @@ class StepRecord(msgspec.Struct, kw_only=True):
     client: ClientReport
     fresh_text: bool = False
     """Rerun on a server that had seen its prompts, so it had other text, of the same lengths."""
+    text_key: str | None = None
+    """A round's steps with the same key were sent the same text, at whatever load. If None, those of one load were."""
+    warm_users: int | None = None
+    """At a set rate, the users whose closed loop filled the engine before the arrivals began."""
     error: str | None = None
     advice: list[str] = []
 
@@ -190,6 +214,11 @@ class Run(msgspec.Struct, kw_only=True):
     plan: dict[str, Any]
     salt: str
     rounds: int
+    """The most that were planned or, with only a budget, those begun so far."""
+    budget_s: float | None = None
+    spent_s: float = 0.0
+    """Of the budget, over all resumes. Downloads are left out."""
+    stopped: Stopped | None = None
     margin: float = MARGIN
     host: Host
     """On a cluster, the node of the first launch that was started there."""

@@ -10,6 +10,7 @@ import msgspec
 from loadgen.recording import Clock
 from reports.accuracy.values import AccuracyGap, AccuracyScore, Truncation
 from reports.findings.values import Answer, Capacity, Standing, Verdict
+from reports.load import Load
 from reports.readings import (
     Efficiency,
     Finding,
@@ -21,7 +22,7 @@ from reports.readings import (
     Timeline,
     Waterfall,
 )
-from reports.run import FORMAT, MARGIN, Entrant, Host, Launch, Load, Task, Workload
+from reports.run import FORMAT, MARGIN, Entrant, Host, Launch, Role, Stopped, Task, Workload
 from reports.sweeps.values import Study
 
 FLAGS = {
@@ -111,11 +112,13 @@ class Step(msgspec.Struct, kw_only=True):
     round: int
     load: Load
     status: Literal["complete", "partial", "failed", "superseded"]
-    role: Literal["listed", "search"] = "listed"
+    role: Role = "listed"
     launch: str | None = None
     window_s: float | None = None
     flags: list[str] = []
     """Keys of FLAGS."""
+    disturbed: dict[str, float] = {}
+    """For each flag that tells of a stall, a throttled or shared GPU or a wait for a core: its share of the time."""
     unsure_percentiles: list[str] = []
     """Those of p50, p90, p95 and p99 that rest on too few requests."""
     requests: Requests = msgspec.field(default_factory=Requests)
@@ -131,6 +134,8 @@ class Step(msgspec.Struct, kw_only=True):
     tokens_per_chunk: float | None = None
     requests_per_s: float | None = None
     goodput_per_s: float | None = None
+    served_per_s: float | None = None
+    """Conversations served a second, from the throughput. At a set rate, this is the rate that the engine met."""
     output_tokens_per_s: float | None = None
     tokens_per_hour: float | None = None
     tokens_per_gpu_hour: float | None = None
@@ -193,6 +198,9 @@ class Summary(msgspec.Struct, kw_only=True):
     provisional: bool
     """True until the last round has ended."""
     rounds: int
+    budget_s: float | None = None
+    spent_s: float | None = None
+    stopped: Stopped | None = None
     margin: float = MARGIN
     plan: dict[str, Any]
     host: Host

@@ -33,7 +33,7 @@ _COUNTS = ("sent_ns", "prompt_tokens_sent", "prompt_tokens", "cached_tokens", "m
 
 
 def _place(step: Step | StepRecord) -> dict[str, Any]:
-    ((kind, level),) = step.load.items()
+    kind, level = step.load.kind, step.load.level
     return {
         "entrant": step.entrant,
         "workload": step.workload,

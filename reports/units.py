@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reports.run import Load
+from reports.load import Load
 
 MISSING = "–"
 
@@ -51,9 +51,8 @@ def level(value: float) -> str:
 
 def load(load: Load) -> str:
     """concurrency 16, rate 2.5/s or speed 2×."""
-    ((kind, value),) = load.items()
-    unit = {"rate": "/s", "speed": "×"}.get(kind, "")
-    return f"{kind} {level(value)}{unit}"
+    unit = {"rate": "/s", "speed": "×"}.get(load.kind, "")
+    return f"{load.kind} {level(load.level)}{unit}"
 
 
 def some(names: Iterable[str], separator: str = ", ") -> str:

@@ -6,7 +6,7 @@ from deadheat.plan.workload import DEFAULT_SECONDS
 from deadheat.race.entrants import PreparedEntrant
 from deadheat.race.lineup import Lineup
 from deadheat.race.workloads import GUESSED_TOKEN_S, PreparedWorkload
-from reports.run import Load
+from reports.load import Load
 
 _STARTUP_S = 90
 _SEARCH_STEPS = 4

@@ -19,7 +19,8 @@ from engines.spec import EngineError
 from engines.telemetry.nvml import interconnect
 from engines.translation import flag_templates
 from reports.checks import describe_unequal
-from reports.findings.bracket import bracket, level
+from reports.findings.bracket import bracket
+from reports.load import Load
 from reports.observations import RequestArray
 from reports.pairing import compare_requests
 from reports.run import Launch
@@ -148,13 +149,13 @@ class Launcher:
         if workload.record.searched:
             search = workload.search(self._first_bracket(steps[0]))
             while wanted := search.next_level(steps):
-                steps.append(stepper.measure({workload.load_kind: wanted}, "search"))
+                steps.append(stepper.measure(Load.of(workload.load_kind, wanted), "search"))
 
     def _first_bracket(self, later: Step) -> tuple[float | None, float | None]:
         first = self._ledger.launch_of(later.entrant, 1) if later.round > 1 else None
         records = self._ledger.steps_of(first) if first else []
         low, high = bracket(self._ledger.analysis.step(r) for r in records if r.workload == later.workload)
-        return level(low) if low else None, level(high) if high else None
+        return low.load.level if low else None, high.load.level if high else None
 
     def _compare_warm_up(self, launch: Launch, workload: str, requests: RequestArray) -> None:
         earlier = self._warm_ups.setdefault((workload, launch.round), {})

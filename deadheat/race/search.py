@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reports.findings.bracket import Bracket, bracket, level
+from reports.findings.bracket import Bracket, bracket
 from reports.summary import Step
 
 _MOST_STEPS = 24
@@ -24,20 +24,20 @@ class Search:
 
     def next_level(self, steps: Sequence[Step]) -> float | None:
         """Given the launch's steps so far, in order. None when the search is over."""
-        searched = [level(step) for step in steps if step.role == "search"]
+        searched = [step.load.level for step in steps if step.role == "search"]
         if len(searched) >= _MOST_STEPS or not any(step.requests.ok or step.requests.failed for step in steps):
             return None
         found = bracket(steps)
         # With fewer requests than streams, a listed step never had its load on. A search step has enough.
-        wanted = self._narrower(found) if any(found) else level(steps[0])
+        wanted = self._narrower(found) if any(found) else steps[0].load.level
         if wanted and wanted not in searched:
             return wanted
         short = (step for step in found if step and step.role == "listed" and step.requests.sent < self.min_requests)
-        return next((level(step) for step in short if level(step) not in searched), None)
+        return next((step.load.level for step in short if step.load.level not in searched), None)
 
     def _narrower(self, found: Bracket) -> float | None:
-        low = level(found.low) if found.low else 0
-        high = level(found.high) if found.high else math.inf
+        low = found.low.load.level if found.low else 0
+        high = found.high.load.level if found.high else math.inf
         if low and high / low <= self._close_enough:
             return None
         if not low:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import secrets
-import socket
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from deadheat.race.entrants import PreparedEntrant
 from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
+from deadheat.race.review import review_step
 from deadheat.race.workloads import PreparedWorkload
 from engines.fleet import Fleet
 from engines.spec import EngineError
@@ -22,7 +22,6 @@ from engines.telemetry.vocabulary import Telemetry
 from loadgen.arrivals import Phase
 from loadgen.destination import Destination
 from loadgen.dialect import StreamError
-from loadgen.endpoint import Endpoint
 from loadgen.job import Job
 from loadgen.recording import count_chunks, read_groups, read_recording
 from loadgen.request import Request
@@ -33,8 +32,9 @@ from loadgen.step import StepResult, run_step
 from loadgen.workloads.traffic import Seeds
 from reports import units
 from reports.folder import write_whole
+from reports.load import Load
 from reports.observations import COLUMNS, RequestArray, observe
-from reports.run import Launch, Load, StepRecord
+from reports.run import Launch, StepRecord
 from reports.summary import Step
 
 _WARM_UP_STREAMS = 4
@@ -199,28 +199,9 @@ class Stepper:
             raise KeyboardInterrupt
         if result.error:
             raise EngineError(result.error)
-        failures = read_recording(self._ledger.folder.file(record.recording), ["error", "message"])
-        examples = dict(zip(*failures.to_pydict().values(), strict=True))
-        adapter, spec = self._entrant.adapter, self._entrant.spec
-        advice = (adapter.explain(kind, message, spec) for kind, message in examples.items() if kind)
-        record.advice = list(dict.fromkeys(filter(None, advice)))
-        try:
-            self._fleet.raise_if_dead()
-            if "connect" in examples:
-                for destination in self._destinations:
-                    _raise_if_gone(destination.endpoint)
-        except EngineError:
-            record.status, record.error = "failed", "The engine died during this step."
-            raise
+        review_step(record, self._ledger.folder.file(record.recording), self._entrant, self._fleet, self._launch)
 
 
 def _spans(phases: Sequence[Phase]) -> dict[str, tuple[float, float]]:
     edges = itertools.accumulate((phase.seconds for phase in phases), initial=0.0)
     return dict(zip((phase.name for phase in phases), itertools.pairwise(edges), strict=True))
-
-
-def _raise_if_gone(endpoint: Endpoint) -> None:
-    try:
-        socket.create_connection((endpoint.host, endpoint.port), timeout=10).close()
-    except OSError:
-        raise EngineError(f"{endpoint.authority} no longer answers. Start it again, then --resume.") from None

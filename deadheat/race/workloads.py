@@ -11,7 +11,8 @@ from engines.spec import Demand
 from loadgen import limits
 from loadgen.arrivals import Phase, Shaped, Steady, ramp, spike
 from loadgen.schedule import Schedule
-from reports.run import Load, Workload
+from reports.load import Load
+from reports.run import Workload
 from reports.targets import parse_targets, requests_for
 
 GUESSED_TOKEN_S = 0.025
@@ -46,7 +47,7 @@ class PreparedWorkload:
 
     @property
     def loads(self) -> list[Load]:
-        return [{self.load_kind: level} for level in self.levels]
+        return [Load.of(self.load_kind, level) for level in self.levels]
 
     def schedule(self, load: Load, seed: str) -> Schedule:
         plan, level = self.plan, load[self.load_kind]

@@ -65,6 +65,8 @@ class AccuracyGap(msgspec.Struct, kw_only=True):
     """The first entrant's score less the second's."""
     interval: tuple[float, float] | None = None
     """At 95% for all of a run's gaps together."""
+    questions_needed: int | None = None
+    """If there were too few: about how many would settle it."""
     agreement: Agreement | None = None
     sentence: str = ""
 

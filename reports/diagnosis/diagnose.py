@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reports.diagnosis import hardware, limits, measurement
 from reports.diagnosis.case import Case
-from reports.findings.bracket import curve, level
+from reports.findings.bracket import curve
 from reports.readings import Finding
 from reports.summary import Summary
 
@@ -58,6 +58,6 @@ def _cases(summary: Summary) -> Iterator[list[Case]]:
                 key = entrant.id, workload.name, launch.round
                 capacity = capacities.get(key)
                 end = capacity.bracket[1] if capacity else None
-                if own := [step for step in curve(steps[key]) if not end or level(step) <= end]:
+                if own := [step for step in curve(steps[key]) if not end or step.load.level <= end]:
                     cases.append(Case(entrant=entrant, workload=workload, launch=launch, capacity=capacity, steps=own))
             yield cases

@@ -4,7 +4,7 @@ import math
 
 from reports import units
 from reports.diagnosis.case import Case
-from reports.findings.bracket import fell_behind, keeps_up, level
+from reports.findings.bracket import fell_behind, keeps_up
 from reports.readings import Finding
 
 _STILL_RISING = 0.4  # Throughput grows as load to this power: by a third for each doubling.
@@ -19,7 +19,7 @@ def unsaturated(case: Case) -> Finding | None:
     before, now = lower[-1].output_tokens_per_s if lower else None, top.output_tokens_per_s
     if top.load == {"concurrency": 1}:
         evidence = "there was only ever one client"
-    elif before and now and math.log(now / before) > _STILL_RISING * math.log(level(top) / level(lower[-1])):
+    elif before and now and math.log(now / before) > _STILL_RISING * math.log(top.load.level / lower[-1].load.level):
         evidence = f"throughput was still rising, {now / before - 1:.0%} above that at {units.load(lower[-1].load)}"
     else:
         return None
@@ -31,7 +31,7 @@ def unsaturated(case: Case) -> Finding | None:
         cause="The load never saturated the engine, so its throughput is understated.",
         advice=f"Add higher loads to the workload (--{kind}, with --url).",
     )
-    finding.plan_line = f"{kind} = [{', '.join(f'{level(top) * times:g}' for times in (1, 4, 16))}]"
+    finding.plan_line = f"{kind} = [{', '.join(f'{top.load.level * times:g}' for times in (1, 4, 16))}]"
     return finding
 
 

@@ -1,8 +1,10 @@
 """Between which two loads a launch stopped meeting its targets. The search and the findings both ask."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from reports.counting import why_left_out
+from reports.run import ON_THE_CURVE, Role
 from reports.summary import Step
 
 _MOST_ERRORS = 0.01
@@ -13,11 +15,6 @@ class Bracket(NamedTuple):
     """The highest that passed. A failure below it is noise, as steps at low load have few requests."""
     high: Step | None
     """The next one above."""
-
-
-def level(step: Step) -> float:
-    (value,) = step.load.values()
-    return value
 
 
 def few_errors(step: Step) -> bool:
@@ -43,15 +40,15 @@ def is_sure(step: Step) -> bool:
     return bool(step.targets and step.targets.sure) or (step.requests.sent > 0 and not keeps_up(step))
 
 
-def curve(steps: Iterable[Step]) -> list[Step]:
-    """One launch's usable steps by load. Of two at one load, the later was run for longer."""
-    usable = (step for step in steps if step.status == "complete" and "load_not_reached" not in step.flags)
-    return sorted({level(step): step for step in usable}.values(), key=level)
+def curve(steps: Iterable[Step], roles: Sequence[Role] = ON_THE_CURVE) -> list[Step]:
+    """One launch's steps that count, by load. Of two at one load, the later was run for longer."""
+    counted = {step.load: step for step in steps if step.role in roles and not why_left_out(step)}
+    return [counted[load] for load in sorted(counted)]
 
 
-def bracket(steps: Iterable[Step]) -> Bracket:
+def bracket(steps: Iterable[Step], roles: Sequence[Role] = ON_THE_CURVE) -> Bracket:
     high = None
-    for step in reversed(curve(steps)):
+    for step in reversed(curve(steps, roles)):
         if passes(step):
             return Bracket(step, high)
         high = step

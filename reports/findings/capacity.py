@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from reports.findings.bracket import bracket, curve, fell_behind, few_errors, is_sure, level, passes
+from reports.findings.bracket import bracket, curve, fell_behind, few_errors, is_sure, passes
 from reports.findings.values import Capacity
+from reports.load import Load
 from reports.run import Entrant, Launch, Workload
 from reports.summary import Step
 
@@ -14,7 +15,7 @@ _CHEAPER_BY = 1.01  # Less than this is noise, and picking the luckiest step wou
 def find_capacity(steps: Sequence[Step], workload: Workload, entrant: Entrant, launch: Launch) -> Capacity:
     found = Capacity(entrant=entrant.id, workload=workload.name, round=launch.round, bound="unknown")
     low, high = bracket(steps)
-    found.bracket = (level(low) if low else None, level(high) if high else None)
+    found.bracket = (low.load.level if low else None, high.load.level if high else None)
     found.steps = [step.id for step in (low, high) if step]
     if any(step and not is_sure(step) for step in (low, high)) or not found.steps:
         found.reason = "the loads that decide had too few requests, or buffered tokens"
@@ -27,8 +28,9 @@ def find_capacity(steps: Sequence[Step], workload: Workload, entrant: Entrant, l
     found.bound = "at_least" if found.reason else "bracketed"
     upper = high if high and not found.reason else low
     share = _crossing(low, upper) if workload.searched else 0.0
-    (kind,) = low.load
-    found.load = found.priced_at = {kind: round(level(low) + share * (level(upper) - level(low)), 3)}
+    found.load = found.priced_at = Load.of(
+        low.load.kind, round(low.load.level + share * (upper.load.level - low.load.level), 3)
+    )
     _price(found, entrant, low, upper, share)
 
     cheapest = max((step for step in curve(steps) if passes(step) and is_sure(step)), key=_throughput)
@@ -39,7 +41,9 @@ def find_capacity(steps: Sequence[Step], workload: Workload, entrant: Entrant, l
         found.headroom = None
     elif not workload.searched:  # Throughput may peak anywhere in the bracket, but cannot outgrow the load.
         most = _throughput(upper) if _throughput(upper) > _throughput(low) and few_errors(upper) else None
-        found.headroom = max(1.0, (most or _throughput(low) * level(upper) / level(low)) / (found.tokens_per_hour or 1))
+        found.headroom = max(
+            1.0, (most or _throughput(low) * upper.load.level / low.load.level) / (found.tokens_per_hour or 1)
+        )
     return found
 
 
@@ -55,7 +59,9 @@ def find_peak(steps: Sequence[Step], workload: Workload, entrant: Entrant, launc
             found.reason = "no step had a successful request in its window"
         return found
     best = max(clean, key=_throughput)
-    found.steps = [step.id for step in usable if level(step) >= level(best)]  # A higher one might have been better.
+    found.steps = [
+        step.id for step in usable if step.load.level >= best.load.level
+    ]  # A higher one might have been better.
     if "short_window" in best.flags:
         found.reason = "too few requests began in its best step's window"
         return found

@@ -6,20 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median, median_low
 
-from reports.findings.bracket import fell_behind, few_errors, keeps_up, level
-from reports.run import Load
+from reports.findings.bracket import fell_behind, few_errors, keeps_up
+from reports.load import Load
 from reports.summary import Step
 
 
 def knee(curve: Sequence[Step]) -> float | None:
     """The load with the most throughput for its latency. None if that was still rising at the top step."""
     power = {
-        level(step): step.output_tokens_per_s / step.e2e_ms.mean
+        step.load.level: step.output_tokens_per_s / step.e2e_ms.mean
         for step in curve
         if step.output_tokens_per_s and step.e2e_ms.mean and few_errors(step)
     }
     best = max(power, key=power.__getitem__, default=None)
-    return best if best and best < level(curve[-1]) else None
+    return best if best and best < curve[-1].load.level else None
 
 
 def queues_from(curve: Sequence[Step]) -> float | None:
@@ -28,7 +28,7 @@ def queues_from(curve: Sequence[Step]) -> float | None:
     for step, ttft_ms in waits:
         waiting = (step.requests_per_s or 0) * (ttft_ms - waits[0][1]) / 1e3
         if fell_behind(step) or (ttft_ms > 3 * waits[0][1] and waiting >= 1):
-            return level(step)
+            return step.load.level
     return None
 
 
@@ -45,12 +45,12 @@ def in_most_rounds(values: Sequence[float | None]) -> float | None:
 
 def crossover(first: Iterable[Step], second: Iterable[Step], margin: float) -> tuple[str, str, Load] | None:
     """Who answers sooner at low load, who at high load, and where they cross. Each lead must hold in every round."""
-    theirs = {(step.round, level(step)): step for step in second if few_errors(step)}
+    theirs = {(step.round, step.load.level): step for step in second if few_errors(step)}
     leads = defaultdict(list)
-    for key, step in {(step.round, level(step)): step for step in first}.items():  # A rerun is not another round.
+    for key, step in {(step.round, step.load.level): step for step in first}.items():  # A rerun is not another round.
         other = theirs.get(key)
         if other and few_errors(step) and step.e2e_ms.mean and other.e2e_ms.mean:
-            leads[level(step)].append(math.log(other.e2e_ms.mean / step.e2e_ms.mean))
+            leads[step.load.level].append(math.log(other.e2e_ms.mean / step.e2e_ms.mean))
             names, (kind,) = (step.entrant, other.entrant), step.load
     clear = [
         (load, fmean(logs))
@@ -62,4 +62,4 @@ def crossover(first: Iterable[Step], second: Iterable[Step], margin: float) -> t
     (below, before), (above, after) = next(pair for pair in itertools.pairwise(clear) if pair[0][1] * pair[1][1] < 0)
     crossing = below * (above / below) ** (before / (before - after))
     early, late = names if before > 0 else names[::-1]
-    return early, late, {kind: float(f"{crossing:.2g}")}
+    return early, late, Load.of(kind, float(f"{crossing:.2g}"))

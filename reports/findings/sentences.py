@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from reports import units
 from reports.findings.values import Capacity, Standing, Verdict
 from reports.findings.verdict import COST
+from reports.load import Load
 from reports.run import Workload
 from reports.targets import parse_targets
 
@@ -121,8 +122,8 @@ def load_of(standing: Standing) -> str | None:
         return None
     low, high = standing.bracket or standing.peaks_between or (float(f"{standing.load.value:.3g}"), None)
     if high:
-        return units.load({standing.load_kind: high}).replace(" ", f" {units.level(low or 0)} to ", 1)
-    return units.load({standing.load_kind: low or 0}) + (" or more" if standing.bound == "at_least" else "")
+        return units.load(Load.of(standing.load_kind, high)).replace(" ", f" {units.level(low or 0)} to ", 1)
+    return units.load(Load.of(standing.load_kind, low or 0)) + (" or more" if standing.bound == "at_least" else "")
 
 
 def _lead(verdict: Verdict, leader: str, other: str, direction: int) -> str:

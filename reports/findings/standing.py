@@ -7,6 +7,7 @@ from reports.findings import landmarks
 from reports.findings.bracket import curve
 from reports.findings.intervals import geometric_mean
 from reports.findings.values import Bound, Capacity, Estimate, Standing
+from reports.load import Load
 from reports.run import Entrant, Launch, Workload
 from reports.summary import Step
 
@@ -45,7 +46,10 @@ def find_standing(
         landmarks.in_most_rounds([find(c) for c in rounds]) for find in (landmarks.knee, landmarks.queues_from)
     )
     standing.load_kind = kind
-    standing.knee, standing.queues_from = {kind: knee} if knee else None, {kind: queues} if queues else None
+    standing.knee, standing.queues_from = (
+        Load.of(kind, knee) if knee else None,
+        Load.of(kind, queues) if queues else None,
+    )
     standing.sustained_requests_per_s = landmarks.in_most_rounds([landmarks.sustained(c) for c in rounds])
     if counted := [(step.cached_share, step.prompt_tokens or 0) for step in steps if step.cached_share is not None]:
         standing.cached_share = sum(share * tokens for share, tokens in counted) / sum(tokens for _, tokens in counted)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from reports.run import Load
+from reports.load import Load
 
 Bound = Literal["bracketed", "at_least", "none", "unknown", "peak"]
 Outcome = Literal["invalid", "dead_heat", "winner", "undecided"]

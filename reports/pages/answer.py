@@ -5,9 +5,9 @@ from collections.abc import Callable
 from reports import units
 from reports.findings.sentences import load_of
 from reports.findings.values import Estimate, Standing, Verdict
+from reports.load import Load
 from reports.pages.featured import featured_ids
 from reports.pages.table import Cell, Column, Table, entrant_cell, words
-from reports.run import Load
 from reports.summary import Summary
 
 METHOD = (

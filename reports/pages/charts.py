@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from reports import units
+from reports.load import Load
 from reports.pages import results
 from reports.pages.curves import PER_GPU_HOUR, PER_SECOND, PERCENTILES, Curves, Metric, Point, latency
 from reports.pages.table import Table
 from reports.pages.text import printable
-from reports.run import Load
 from reports.summary import Step, Summary
 from reports.targets import parse_targets
 

@@ -32,7 +32,7 @@ def note(curves: Curves, steps: list[Step]) -> str:
 
 def first(steps: list[Step]) -> int:
     """The heaviest listed load, where engines differ most."""
-    return max(range(len(steps)), key=lambda at: (steps[at].role == "listed", *steps[at].load.values()))
+    return max(range(len(steps)), key=lambda at: (steps[at].role == "listed", steps[at].load))
 
 
 def label(step: Step) -> str:

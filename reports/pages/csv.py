@@ -9,7 +9,7 @@ from reports.summary import Step, Summary
 from reports.tables import step_row
 
 _FORMULA = ("=", "+", "-", "@")
-_BLANK = Step(id="", entrant="", workload="", round=0, load={"": 0}, status="failed")
+_BLANK = Step(id="", entrant="", workload="", round=0, load=Load(concurrency=0), status="failed")
 
 
 def render(summary: Summary) -> str:

@@ -9,8 +9,10 @@ from statistics import median
 from typing import NamedTuple
 
 from reports import units
+from reports.counting import why_left_out
+from reports.load import Load
 from reports.pages.featured import featured
-from reports.run import Load, Workload
+from reports.run import ON_THE_CURVE, Workload
 from reports.summary import Step, Summary
 
 PERCENTILES = ("p50", "p90", "p95", "p99")
@@ -54,8 +56,8 @@ def has_data(step: Step) -> bool:
 
 def shortfall(step: Step) -> str | None:
     """Why the step is kept out of medians and curves, if it is."""
-    if step.status != "complete":
-        return f"{step.status} step"
+    if reason := why_left_out(step):
+        return "its load was never on" if reason == "load_not_reached" else f"{reason} step"
     return None if has_data(step) else "nothing succeeded"
 
 
@@ -69,8 +71,7 @@ class Point:
 
     @property
     def level(self) -> float:
-        (value,) = self.load.values()
-        return value
+        return self.load.level
 
     @cached_property
     def measured(self) -> list[Step]:
@@ -130,7 +131,7 @@ class Curves:
     @property
     def load_kind(self) -> str:
         """concurrency, rate or speed: a workload has only one."""
-        return next((kind for point in self.points for kind in point.load), "load")
+        return next((point.load.kind for point in self.points), "load")
 
     @cached_property
     def hourly(self) -> list[Metric]:
@@ -148,6 +149,7 @@ def _points(summary: Summary, workload: Workload) -> list[Point]:
     lane = {entrant.id: index for index, entrant in enumerate(featured(summary))}
     groups = defaultdict(list)
     for step in sorted(summary.steps, key=attrgetter("round")):
-        if step.workload == workload.name and step.status != "superseded" and step.entrant in lane:
-            groups[*step.load.items(), lane[step.entrant]].append(step)
+        shown = step.role in ON_THE_CURVE and step.status != "superseded" and step.entrant in lane
+        if shown and step.workload == workload.name:
+            groups[step.load, lane[step.entrant]].append(step)
     return [Point(steps[0].entrant, steps[0].load, steps) for _, steps in sorted(groups.items())]

@@ -119,7 +119,7 @@ def _place(curves: Curves) -> list[Column[Point]]:
 def _step_place(curves: Curves) -> list[Column[Step]]:
     return [
         words("Entrant", lambda step: entrant_cell(step.entrant)),
-        Column(curves.load_kind.capitalize(), lambda step: units.level(*step.load.values())),
+        Column(curves.load_kind.capitalize(), lambda step: units.level(step.load.level)),
         Column("Round", lambda step: str(step.round)),
         words("Status", lambda step: Cell(step.status, tone=None if step.status == "complete" else "bad")),
     ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reports.findings.bracket import curve, few_errors, keeps_up, level
+from reports.findings.bracket import curve, few_errors, keeps_up
 from reports.findings.capacity import closed_by_us, find_capacity, find_peak
 from reports.findings.intervals import student_reach
 from reports.findings.values import Capacity, Verdict
@@ -87,7 +87,7 @@ def _launch(workload: Workload, entrant: Entrant, launch: Launch, steps: list[St
         "peak": _capacity(find_peak(steps, workload, entrant, launch), steps),
         "steps": [
             {
-                "level": level(step),
+                "level": step.load.level,
                 "sent": step.requests.sent,
                 "fewErrors": few_errors(step),
                 "keepsUp": keeps_up(step),

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from reports.load import Load
 from reports.run import Run
 
 _T = TypeVar("_T")
@@ -63,7 +64,7 @@ class Places:
         elif isinstance(value, msgspec.Struct):
             fields = msgspec.structs.asdict(value).items()
             hidden = msgspec.structs.replace(value, **{k: self.hide(v) for k, v in fields if k not in _VERSIONS})
-        elif isinstance(value, dict):
+        elif isinstance(value, dict) and not isinstance(value, Load):
             hidden = {self.hide(key): self.hide(inner) for key, inner in value.items()}
         elif isinstance(value, list | tuple):
             hidden = type(value)(map(self.hide, value))
@@ -90,7 +91,7 @@ def _strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     """Each with the key that it is under."""
     if isinstance(value, str):
         yield key, value
-    elif isinstance(value, dict):
+    elif isinstance(value, dict) and not isinstance(value, Load):
         for name, inner in value.items():
             yield from _strings(inner, str(name))
     elif isinstance(value, list | tuple):

@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from reports.findings.bracket import few_errors, level
-from reports.run import Entrant, Load
+from reports.counting import why_left_out
+from reports.findings.bracket import few_errors
+from reports.load import Load
+from reports.run import Entrant
 from reports.summary import Step, Summary
 from reports.sweeps.values import Measure
 
@@ -17,19 +19,20 @@ _AT_ONE_LOAD: dict[Measure, Callable[[Step], float | None]] = {
     "e2e": lambda step: step.e2e_ms.p50,
     "energy": lambda step: step.gpu.joules_per_token if step.gpu else None,
 }
-_SPOILING = {"client_limited", "load_not_reached"}
 
 
 class Samples:
     def __init__(self, summary: Summary, entrants: Sequence[Entrant]) -> None:
         self._summary, self._names = summary, {entrant.id for entrant in entrants}
         self._finished = {
-            (x.entrant, x.round) for x in summary.launches if x.status == "ok" and x.entrant in self._names
+            (x.entrant, x.round)
+            for x in summary.launches
+            if x.status == "ok" and not x.for_curves and x.entrant in self._names
         }
         counts = Counter(round for _, round in self._finished)
         # A round that is under way would leave most entrants with a gap.
         self.rounds = sorted(round for round, count in counts.items() if 2 * count > max(counts.values()))
-        self._steps = [s for s in summary.steps if s.status == "complete" and (s.entrant, s.round) in self._finished]
+        self._steps = [s for s in summary.steps if (s.entrant, s.round) in self._finished]
         self.loads = _shared_loads(self._steps)
         self.unequal = _unequal_work(summary, entrants)
         found: dict[Measure, dict[tuple[str, str], dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
@@ -43,7 +46,7 @@ class Samples:
     def _throughput(self) -> Iterator[tuple[Measure, str, str, int, float]]:
         """A lower bound is no sample: two entrants at one ceiling would look alike."""
         exact = {workload.name for workload in self._summary.workloads if workload.searched or not workload.slo}
-        spoiled = {step.id for step in self._steps if _SPOILING.intersection(step.flags)}
+        spoiled = {step.id for step in self._steps if why_left_out(step, if_disturbed=True)}
         for found in (*self._summary.capacities, *self._summary.peaks):
             value = found.tokens_per_gpu_hour or found.tokens_per_hour
             sound = found.workload in exact and found.bound in ("bracketed", "peak") and spoiled.isdisjoint(found.steps)
@@ -52,7 +55,7 @@ class Samples:
 
     def _at_one_load(self) -> Iterator[tuple[Measure, str, str, int, float]]:
         for step in self._steps:
-            sound = few_errors(step) and _SPOILING.isdisjoint(step.flags)
+            sound = few_errors(step) and not why_left_out(step, if_disturbed=True)
             there = step.role == "listed" and step.load == self.loads.get(step.workload)
             if sound and there and (step.entrant, step.workload) not in self.unequal:
                 for measure, read in _AT_ONE_LOAD.items():
@@ -68,13 +71,11 @@ class Samples:
 
 def _shared_loads(steps: Sequence[Step]) -> dict[str, Load]:
     """For each workload, the highest of the listed loads that the most launches got through."""
-    served: dict[str, Counter[tuple[float, str]]] = defaultdict(Counter)
+    served: dict[str, Counter[Load]] = defaultdict(Counter)
     for step in steps:
-        if step.role == "listed" and few_errors(step) and _SPOILING.isdisjoint(step.flags):
-            (kind,) = step.load
-            served[step.workload][level(step), kind] += 1
-    tops = {workload: max((count, load) for load, count in own.items())[1] for workload, own in served.items()}
-    return {workload: {kind: value} for workload, (value, kind) in tops.items()}
+        if step.role == "listed" and few_errors(step) and not why_left_out(step, if_disturbed=True):
+            served[step.workload][step.load] += 1
+    return {workload: max((count, load) for load, count in own.items())[1] for workload, own in served.items()}
 
 
 def _unequal_work(summary: Summary, entrants: Sequence[Entrant]) -> set[tuple[str, str]]:

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from reports.findings.values import Estimate
-from reports.run import Load
+from reports.load import Load
 
 Measure = Literal["throughput", "ttft", "tpot", "e2e", "energy", "accuracy"]
 

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from deadheat.race.search import Search
-from reports.findings.bracket import bracket, level
+from reports.findings.bracket import bracket
 from reports.summary import Client, Latency
 from tests.doubles.command import deadheat, race, spawn, strict_json, until
 from tests.doubles.curves import step
@@ -22,7 +22,7 @@ def searched(search, listed, capacity, **more):
     steps = [step(load, strain=load / capacity, **more) for load in listed]
     while wanted := search.next_level(steps):
         steps.append(step(wanted, strain=wanted / capacity, role="search"))
-    return [level(one) for one in steps[len(listed) :]], tuple(end and level(end) for end in bracket(steps))
+    return [one.load.level for one in steps[len(listed) :]], tuple(end and end.load.level for end in bracket(steps))
 
 
 @pytest.mark.parametrize(

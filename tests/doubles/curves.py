@@ -3,6 +3,7 @@
 import itertools
 
 from reports.findings.conclude import conclude
+from reports.load import Load
 from reports.run import Entrant, Host, Launch, Workload
 from reports.summary import Judgement, Latency, Requests, Step, Summary
 
@@ -17,7 +18,7 @@ def step(load, tokens_per_s=1000.0, strain=0.5, *, kind="concurrency", sent=200,
         entrant="a",
         workload="chat",
         round=1,
-        load={kind: load},
+        load=Load.of(kind, load),
         requests=Requests(sent=sent, ok=ok, failed=failed),
         prompt_tokens=300 * ok,
         output_tokens=100 * ok,

@@ -13,10 +13,11 @@ from deadheat.race.lineup import Lineup
 from loadgen.arrivals import Steady
 from loadgen.recording import ClientReport
 from loadgen.schedule import Schedule
-from reports.findings.bracket import bracket, level
+from reports.findings.bracket import bracket
 from reports.findings.capacity import find_capacity
 from reports.findings.conclude import conclude
 from reports.findings.values import Capacity
+from reports.load import Load
 from reports.run import Entrant, Host, Launch, StepRecord
 from reports.steps import summarize_step
 from reports.summary import Step, Summary
@@ -76,7 +77,7 @@ class Track:
                 own = self.launch(typical + round(draw.gauss(0, Model.launch_noise / NOTCH)), seed, earlier)
                 if number == 1:
                     low, high = bracket(own)
-                    earlier = (level(low) if low else None, level(high) if high else None)
+                    earlier = (low.load.level if low else None, high.load.level if high else None)
                 launches.append(Launch(id=f"{entrant.id}{number}", entrant=entrant.id, round=number, status="ok"))
                 steps += [msgspec.structs.replace(step, entrant=entrant.id, round=number) for step in own]
         summary = Summary(
@@ -96,7 +97,7 @@ class Track:
 
     def _step(self, notches: int, seed: int, value: float, role: Literal["listed", "search"]) -> Step:
         if (key := (notches, seed, value, role)) not in self._steps:
-            load, workload = {self.kind: value}, self.workload
+            load, workload = Load.of(self.kind, value), self.workload
             schedule = (workload.schedule if role == "listed" else workload.longer_schedule)(load, str(seed))
             played = play(model_at(notches), schedule, str(seed))
             opens, closes = played.window_s

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from engines.settings import SettingOutcome
 from engines.telemetry.vocabulary import ColdStart
 from reports.findings.conclude import conclude
+from reports.load import Load
 from reports.readings import GpuReadings, HostReadings, ServerReadings, Threshold, Timeline, Waterfall
 from reports.run import Entrant, Host, Launch, Workload
 from reports.summary import Check, Judgement, Latency, Requests, Step, Summary
@@ -26,7 +27,7 @@ def step(entrant="vllm", concurrency=1, round=1, *, ttft=50.0, itl=10.0, rate=10
         entrant=entrant,
         workload="chat",
         round=round,
-        load={"concurrency": concurrency},
+        load=Load(concurrency=concurrency),
         status="complete",
         window_s=15.0,
         requests=Requests(sent=400, ok=400),
@@ -52,7 +53,7 @@ def refused_step(entrant="vllm", concurrency=1, round=1, *, message="prompt too 
         entrant=entrant,
         workload="chat",
         round=round,
-        load={"concurrency": concurrency},
+        load=Load(concurrency=concurrency),
         status="complete",
         requests=Requests(sent=20, failed=20),
         errors={"http_400": 20},

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from engines.settings import SettingOutcome
 from reports.diagnosis.diagnose import diagnose
+from reports.load import Load
 from reports.readings import Efficiency, GpuReadings, HostReadings, ServerReadings
 from reports.run import PrefixProbe
 from reports.summary import Latency
@@ -51,7 +52,7 @@ def findings(top=None, launch=None, settings=None, workload=None, rounds=(1, 2, 
         replace(
             healthy,
             round=round,
-            load={"concurrency": load},
+            load=Load(concurrency=load),
             **(top or {}) if load == loads[-1] and round in faulty else {},
         )
         for round in rounds

@@ -9,6 +9,7 @@ from rich.console import Console
 from loadgen.recording import ClientReport
 from loadgen.schedule import Schedule
 from reports.accuracy.values import AccuracyGap, AccuracyScore
+from reports.load import Load
 from reports.pages import html, markdown, terminal
 from reports.run import Entrant, StepRecord, Task, Workload
 from reports.steps import summarize_step
@@ -146,7 +147,7 @@ def test_figures_that_are_not_the_engines_are_left_out_and_counted(fault):
         made.steps[-1].flags = ["client_limited"]
     elif fault == "lower bound":
         for step in made.steps[-6:]:
-            step.load = {"rate": 16}  # It kept up with all that was sent.
+            step.load = Load(rate=16)  # It kept up with all that was sent.
     else:
         pair = [made.entrants[0].id, spoiled]
         made.checks = [Check(name="same_work", workload="chat", passed=False, message="", entrants=pair)]

@@ -1,6 +1,7 @@
 import pytest
 
 from reports import units
+from reports.load import Load
 
 
 @pytest.mark.parametrize(
@@ -22,9 +23,9 @@ from reports import units
         (units.share, 0, "0%"),
         (units.share, 0.002, "<1%"),
         (units.share, 0.998, ">99%"),
-        (units.load, {"concurrency": 1024.0}, "concurrency 1,024"),
-        (units.load, {"rate": 2.5}, "rate 2.5/s"),
-        (units.load, {"speed": 2}, "speed 2×"),
+        (units.load, Load(concurrency=1024.0), "concurrency 1,024"),
+        (units.load, Load(rate=2.5), "rate 2.5/s"),
+        (units.load, Load(speed=2), "speed 2×"),
     ],
 )
 def test_figures_are_rounded_before_their_unit_is_chosen(write, value, expected):
