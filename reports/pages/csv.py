@@ -4,6 +4,7 @@ import csv
 import io
 from typing import Any
 
+from reports.load import Load
 from reports.pages.text import printable
 from reports.summary import Step, Summary
 from reports.tables import step_row

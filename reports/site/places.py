@@ -65,7 +65,7 @@ class Places:
             fields = msgspec.structs.asdict(value).items()
             hidden = msgspec.structs.replace(value, **{k: self.hide(v) for k, v in fields if k not in _VERSIONS})
         elif isinstance(value, dict) and not isinstance(value, Load):
-            hidden = {self.hide(key): self.hide(inner) for key, inner in value.items()}
+            hidden = type(value)({self.hide(key): self.hide(inner) for key, inner in value.items()})
         elif isinstance(value, list | tuple):
             hidden = type(value)(map(self.hide, value))
         return hidden  # type: ignore[no-any-return]
