@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from reports import units
-from reports.findings.bracket import bracket, is_sure
+from reports.findings.bracket import bracket, curve, is_sure
 from reports.pairing import MeanLengths, Sent, by_entrant, compare_work
 from reports.run import Entrant, Workload
 from reports.summary import FLAGS, Check, Step
@@ -102,7 +102,7 @@ def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Chec
     launches = defaultdict(list)
     for step in steps:
         launches[step.entrant, step.round].append(step)
-    ends = (end for own in launches.values() for end in bracket(own) if end)
+    ends = (end for own in launches.values() for end in bracket(curve(own)) if end)
     faulty = list(dict.fromkeys(end.entrant for end in ends if not is_sure(end)))
     needed = requests_for(parse_targets(workload.slo))
     message = (

@@ -11,11 +11,13 @@ import msgspec
 from loadgen.errors import InputError
 from reports import units
 from reports.findings.bracket import few_errors
-from reports.findings.deciding import capacities_of, client_limited, deciding_steps, unequal_work
-from reports.findings.intervals import welch_ratio
-from reports.findings.verdict import COST, primary_metric
+from reports.findings.faults import obstacle
+from reports.findings.intervals import Ratio
+from reports.findings.launches import Launches
+from reports.findings.values import COST, Estimate
+from reports.findings.verdict import primary_metric
 from reports.run import Entrant, Workload
-from reports.summary import Step, Summary
+from reports.summary import Summary
 
 _SAME_TRAFFIC = ("api", "traffic", "digest", "temperature", "ignore_eos", "slo")
 _DESCRIBED = ("ttft_ms.p50", "ttft_ms.p95", "tpot_ms.p50", "tpot_ms.p95", "output_tokens_per_s")
@@ -123,7 +125,8 @@ def _facts(summary: Summary, entrants: list[Entrant], pairs: list[tuple[Entrant,
 def _primary(old: Summary, new: Summary, workload: Workload, before: Entrant, after: Entrant) -> Shift:
     metric = primary_metric([before, after])
     shift = Shift(workload=workload.name, entrant=after.id, metric=metric, where="capacity" if workload.slo else "peak")
-    was, now = capacities_of(old, workload.name, before.id), capacities_of(new, workload.name, after.id)
+    sides = Launches(old, workload).side(before), Launches(new, workload).side(after)
+    was, now = (side.capacities for side in sides)
     bounds_were, bounds_are = ({capacity.bound for capacity in side} for side in (was, now))
     old_values, new_values = ([getattr(capacity, metric) for capacity in side] for side in (was, now))
     failed = _ever_failed(new, after) and not _ever_failed(old, before)
@@ -136,8 +139,8 @@ def _primary(old: Summary, new: Summary, workload: Workload, before: Entrant, af
         shift.reason = next(
             (c.reason for c in [*now, *was] if not getattr(c, metric) and c.reason), "there is no figure"
         )
-    elif doubt := _doubt(deciding_steps(old, was), deciding_steps(new, now)):
-        shift.reason = doubt
+    elif doubt := obstacle(*sides) or obstacle(*sides[::-1]):
+        shift.reason = str(doubt)
     else:
         _weigh(shift, old_values, new_values, more_is_better=metric != COST, comparisons=1)
         bounded = {"worse": bounds_are, "better": bounds_were}.get(shift.outcome, bounds_are | bounds_were)
@@ -160,15 +163,9 @@ def _loss(shift: Shift) -> float:
     return abs((shift.ratio or 1) - 1)
 
 
-def _doubt(before: list[Step], after: list[Step]) -> str | None:
-    if client_limited(before + after):
-        return "the load generator was at its limit"
-    unequal = unequal_work(before, after)
-    return unequal and f"the work was unequal: {unequal}"
-
-
 def _weigh(shift: Shift, old: list[float], new: list[float], *, more_is_better: bool, comparisons: int) -> None:
-    estimate = welch_ratio(new, old, comparisons)
+    ratio = Ratio(new, old, paired=False)
+    estimate = Estimate(ratio.value, ratio.interval(comparisons))
     shift.old, shift.new = geometric_mean(old), geometric_mean(new)
     shift.ratio, shift.interval = estimate.value, estimate.interval
     if not estimate.interval:

@@ -92,6 +92,11 @@ class Workload(msgspec.Struct, kw_only=True):
     shared_error: float = 0.0
     """A standard error for the bias that all rounds of an entrant share, and that their spread cannot show."""
 
+    @property
+    def has_even_arrivals(self) -> bool:
+        """Whether its rates, if it has any, are spaced more evenly than real users' requests are."""
+        return self.traffic.get("arrival") == "constant" or self.traffic.get("burstiness", 1) < 1
+
 
 class Task(msgspec.Struct, kw_only=True):
     """An `[accuracy.NAME]` table, as it was asked."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from reports import units
-from reports.findings.verdict import COST, primary_metric
+from reports.findings.values import COST
+from reports.findings.verdict import primary_metric
 from reports.run import Run, Workload
 from reports.summary import Check, Step
 

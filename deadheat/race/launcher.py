@@ -19,7 +19,7 @@ from engines.spec import EngineError
 from engines.telemetry.nvml import interconnect
 from engines.translation import flag_templates
 from reports.checks import describe_unequal
-from reports.findings.bracket import bracket
+from reports.findings.bracket import bracket, curve
 from reports.load import Load
 from reports.observations import RequestArray
 from reports.pairing import compare_requests
@@ -154,7 +154,7 @@ class Launcher:
     def _first_bracket(self, later: Step) -> tuple[float | None, float | None]:
         first = self._ledger.launch_of(later.entrant, 1) if later.round > 1 else None
         records = self._ledger.steps_of(first) if first else []
-        low, high = bracket(self._ledger.analysis.step(r) for r in records if r.workload == later.workload)
+        low, high = bracket(curve(self._ledger.analysis.step(r) for r in records if r.workload == later.workload))
         return low.load.level if low else None, high.load.level if high else None
 
     def _compare_warm_up(self, launch: Launch, workload: str, requests: RequestArray) -> None:

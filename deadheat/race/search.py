@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reports.findings.bracket import Bracket, bracket
+from reports.findings.bracket import Bracket, bracket, curve
 from reports.summary import Step
 
 _MOST_STEPS = 24
@@ -27,7 +27,7 @@ class Search:
         searched = [step.load.level for step in steps if step.role == "search"]
         if len(searched) >= _MOST_STEPS or not any(step.requests.ok or step.requests.failed for step in steps):
             return None
-        found = bracket(steps)
+        found = bracket(curve(steps))
         # With fewer requests than streams, a listed step never had its load on. A search step has enough.
         wanted = self._narrower(found) if any(found) else steps[0].load.level
         if wanted and wanted not in searched:

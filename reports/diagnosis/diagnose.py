@@ -49,7 +49,7 @@ def _cases(summary: Summary) -> Iterator[list[Case]]:
     capacities = {(capacity.entrant, capacity.workload, capacity.round): capacity for capacity in summary.capacities}
     launches = defaultdict(list)
     for launch in summary.launches:
-        if launch.status == "ok":
+        if launch.status == "ok" and not launch.for_curves:
             launches[launch.entrant].append(launch)
     for workload in summary.workloads:
         for entrant in summary.entrants:

@@ -1,53 +1,46 @@
-"""What accuracy does to a verdict: an entrant that answers worse has not won."""
+"""What accuracy does to a verdict: an entrant that may well answer worse has not won yet."""
 
 from collections.abc import Iterator, Sequence
 
 from reports.accuracy.values import AccuracyGap
+from reports.findings.reasons import Reason
+from reports.findings.side import Side
 from reports.findings.values import Verdict
-from reports.findings.verdict import COST
 from reports.summary import Summary
 
 
-def lost_accuracy(summary: Summary, verdict: Verdict) -> str | None:
-    """Why a verdict on speed cannot stand. A less accurate entrant that trails anyway changes nothing."""
-    for gap in _gaps(summary, verdict):
-        if gap.worse and gap.worse in _favoured(verdict):
-            pace = "keeps pace" if verdict.outcome == "dead_heat" else "is ahead"
-            return f"{gap.worse} {pace} but answers worse, so it cannot win. {gap.sentence.removesuffix('.')}"
+def accuracy_in_doubt(ahead: Side, behind: Side) -> Reason | None:
+    """`ahead` scored lower, and there were too few questions to rule out a loss beyond the margin."""
+    for gap in _gaps(ahead.summary, (ahead.name, behind.name)):
+        loss = -(gap.difference or 0) if ahead.name == gap.entrants[0] else gap.difference or 0
+        if loss > 0 and gap.may_be_worse(ahead.name):
+            questions = f"about {gap.questions_needed:,}" if gap.questions_needed else "many more"
+            return Reason("may_be_less_accurate", {"entrant": ahead.name, "task": gap.task, "questions": questions})
     return None
 
 
 def accuracy_held(summary: Summary, verdicts: Sequence[Verdict]) -> Iterator[str]:
     for verdict in verdicts:
-        if verdict.outcome not in (None, "invalid"):
-            yield from (gap.sentence for gap in _gaps(summary, verdict) if not _in_doubt(gap, verdict))
+        if verdict.outcome:
+            yield from (gap.sentence for gap in _gaps(summary, verdict.entrants) if not _in_doubt(gap, verdict))
 
 
 def accuracy_doubts(summary: Summary, verdicts: Sequence[Verdict]) -> Iterator[str]:
     for verdict in verdicts:
         if verdict.outcome not in (None, "invalid"):
-            yield from (gap.sentence for gap in _gaps(summary, verdict) if _in_doubt(gap, verdict))
+            yield from (gap.sentence for gap in _gaps(summary, verdict.entrants) if _in_doubt(gap, verdict))
     for found in summary.accuracy:
         if found.failed:
             yield (
-                f"{found.failed:,} of {found.entrant}'s {found.requests:,} requests for {found.task} failed, and are "
-                f"not graded: {found.first_error}"
+                f"{found.failed:,} of {found.entrant}'s {found.requests:,} requests for {found.task} failed, and "
+                "count as wrong answers. The accuracy section has the error."
             )
     yield from (found.sentence for found in summary.truncation if found.outcome in ("cuts", "may_cut"))
 
 
-def _gaps(summary: Summary, verdict: Verdict) -> Iterator[AccuracyGap]:
-    return (gap for gap in summary.accuracy_gaps if gap.entrants in (verdict.entrants, verdict.entrants[::-1]))
+def _gaps(summary: Summary, names: tuple[str, str]) -> Iterator[AccuracyGap]:
+    return (gap for gap in summary.accuracy_gaps if set(gap.entrants) == set(names))
 
 
 def _in_doubt(gap: AccuracyGap, verdict: Verdict) -> bool:
-    return any(map(gap.may_be_worse, _favoured(verdict) or verdict.entrants)) and not gap.worse
-
-
-def _favoured(verdict: Verdict) -> Sequence[str]:
-    """Those whom the verdict would recommend."""
-    if verdict.outcome == "dead_heat":
-        return verdict.entrants
-    if verdict.winner:
-        return [verdict.winner]
-    return [verdict.entrants[(verdict.ratio > 1) == (verdict.metric == COST)]] if verdict.ratio else []
+    return any(map(gap.may_be_worse, verdict.favoured or verdict.entrants)) and not gap.worse

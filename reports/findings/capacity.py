@@ -1,118 +1,123 @@
 """What one launch can do, and what that costs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from reports.findings.bracket import bracket, curve, fell_behind, few_errors, is_sure, passes
+from reports.findings.bracket import (
+    Bracket,
+    Crossing,
+    Slope,
+    bracket,
+    cheapest,
+    crossing,
+    few_errors,
+    is_sure,
+    throughput,
+)
+from reports.findings.reasons import Reason
+from reports.findings.saturation import is_saturated
 from reports.findings.values import Capacity
 from reports.load import Load
 from reports.run import Entrant, Launch, Workload
 from reports.summary import Step
 
-_CHEAPER_BY = 1.01  # Less than this is noise, and picking the luckiest step would flatter a flat curve.
 
-
-def find_capacity(steps: Sequence[Step], workload: Workload, entrant: Entrant, launch: Launch) -> Capacity:
+def find_capacity(
+    steps: Sequence[Step], workload: Workload, entrant: Entrant, launch: Launch, guide: Slope | None = None
+) -> Capacity:
+    """From the launch's curve, and the slope that one of the entrant's launches found, if any did."""
     found = Capacity(entrant=entrant.id, workload=workload.name, round=launch.round, bound="unknown")
-    low, high = bracket(steps)
+    low, high = ends = bracket(steps)
     found.bracket = (low.load.level if low else None, high.load.level if high else None)
-    found.steps = [step.id for step in (low, high) if step]
-    if any(step and not is_sure(step) for step in (low, high)) or not found.steps:
-        found.reason = "the loads that decide had too few requests, or buffered tokens"
-        return found
-    if not low:
-        found.bound, found.reason = "none", "no load met the targets"
-        return found
+    found.steps = [step.id for step in ends if step]
+    if any(step and not is_sure(step) for step in ends) or not found.steps:
+        return found.because(Reason("too_few_requests"))
+    if not (reached := crossing(steps, guide if workload.searched else None)):
+        found.bound = "none"
+        return found.because(Reason("never_met"))
 
-    found.reason = closed_by_us(high, workload, launch) if high else "the highest load that was tried passed"
-    found.bound = "at_least" if found.reason else "bracketed"
-    upper = high if high and not found.reason else low
-    share = _crossing(low, upper) if workload.searched else 0.0
-    found.load = found.priced_at = Load.of(
-        low.load.kind, round(low.load.level + share * (upper.load.level - low.load.level), 3)
-    )
-    _price(found, entrant, low, upper, share)
-
-    cheapest = max((step for step in curve(steps) if passes(step) and is_sure(step)), key=_throughput)
-    if _throughput(cheapest) > _CHEAPER_BY * (found.tokens_per_hour or 0):
-        found.priced_at, found.steps = cheapest.load, list(dict.fromkeys([*found.steps, cheapest.id]))
-        _price(found, entrant, cheapest, cheapest, 0.0)
-    if found.bound == "at_least":
-        found.headroom = None
-    elif not workload.searched:  # Throughput may peak anywhere in the bracket, but cannot outgrow the load.
-        most = _throughput(upper) if _throughput(upper) > _throughput(low) and few_errors(upper) else None
-        found.headroom = max(
-            1.0, (most or _throughput(low) * upper.load.level / low.load.level) / (found.tokens_per_hour or 1)
-        )
+    if above := reached.slope.high if reached.slope else high:
+        limit = closed_by_us(above, workload, launch)
+    else:
+        limit = Reason("top_load_passed" if workload.searched else "top_listed_passed")
+    if limit or not workload.searched:
+        reached = Crossing(reached.step)
+    priced = cheapest(steps, reached)
+    found.load, found.priced_at = (_load_at(point, workload) for point in (reached, priced))
+    found.steps = list(dict.fromkeys([*found.steps, priced.step.id]))
+    _price(found, entrant, priced)
+    if limit:
+        found.bound, found.headroom = "at_least", None
+        return found.because(limit)
+    found.bound = "bracketed"
+    if not reached.slope:
+        found.headroom = max(1.0, _most_within(ends) / (found.tokens_per_hour or 1))
     return found
 
 
 def find_peak(steps: Sequence[Step], workload: Workload, entrant: Entrant, launch: Launch) -> Capacity:
-    """With no targets: the best step that had few errors."""
+    """With no targets: the best step of the launch's curve that had few errors."""
     found = Capacity(entrant=entrant.id, workload=workload.name, round=launch.round, bound="unknown")
-    usable = curve(steps)
-    clean = [step for step in usable if few_errors(step) and _throughput(step)]
+    clean = [step for step in steps if few_errors(step) and throughput(step)]
     if not clean:
-        if usable and all(step.requests.failed for step in usable):
-            found.bound, found.reason = "none", "over 1% of requests failed at every load"
-        else:
-            found.reason = "no step had a successful request in its window"
-        return found
-    best = max(clean, key=_throughput)
-    found.steps = [
-        step.id for step in usable if step.load.level >= best.load.level
-    ]  # A higher one might have been better.
+        if steps and all(step.requests.failed for step in steps):
+            found.bound = "none"
+            return found.because(Reason("always_failed"))
+        return found.because(Reason("nothing_succeeded"))
+    best = max(clean, key=throughput)
+    found.steps = [step.id for step in steps if not step.load < best.load]  # A higher one might have been better.
     if "short_window" in best.flags:
-        found.reason = "too few requests began in its best step's window"
-        return found
+        return found.because(Reason("short_window"))
     found.bound, found.load, found.priced_at = "peak", best.load, best.load
-    if "concurrency" not in best.load and all(few_errors(step) and not fell_behind(step) for step in usable):
+    _price(found, entrant, Crossing(best))
+    found.still_rising = not is_saturated(steps)
+    if found.still_rising and not best.load.is_closed:
         found.bound, found.headroom = "at_least", None
-        found.reason = "it kept up with all that was sent, so its throughput is the traffic's and not its own"
-    _price(found, entrant, best, best, 0.0)
+        return found.because(Reason("kept_up"))
+    if not found.still_rising and (limit := closed_by_us(steps[-1], workload, launch)):
+        found.bound, found.headroom = "at_least", None
+        return found.because(limit)
     return found
 
 
-def _throughput(step: Step) -> float:
-    return step.tokens_per_hour or 0.0
-
-
-def _crossing(low: Step, high: Step) -> float:
-    """How far from `low` to `high` the tightest target is reached. Errors give no slope, so then: not at all."""
-    below, above = (step.targets.strain if step.targets else None for step in (low, high))
-    if not below or not above or above <= 1 or not few_errors(high):
-        return 0.0
-    return math.log(below) / math.log(below / above)
-
-
-def closed_by_us(high: Step, workload: Workload, launch: Launch) -> str | None:
+def closed_by_us(high: Step, workload: Workload, launch: Launch) -> Reason | None:
     """A failure at a limit that deadheat chose says nothing about the engine."""
-    reached = high.load.get("concurrency") or (high.client.peak_open if high.client else 0)
+    reached = high.load.level if high.load.is_closed else high.client.peak_open if high.client else 0
     for outcome in launch.settings:
         ours = outcome.name == "max_sequences" and outcome.asked is None and outcome.sent
         if ours and isinstance(outcome.effective, int) and reached > outcome.effective:
-            return f"it ran out of the {outcome.effective} slots that deadheat gave it; set max_sequences"
+            return Reason("our_slots", {"slots": outcome.effective})
     admitted = launch.facts.get("admission_limit")
     if high.requests.failed and admitted and reached > admitted >= (workload.max_concurrency or math.inf):
-        return f"it reached the admission limit of {admitted} that deadheat gave it; raise max_concurrency"
+        return Reason("our_admission_limit", {"limit": admitted})
     return None
 
 
-def _price(found: Capacity, entrant: Entrant, low: Step, high: Step, share: float) -> None:
-    def between(read: Callable[[Step], float | None]) -> float | None:
-        below, above = read(low), read(high)
-        return below if below is None or above is None else below + share * (above - below)
+def _load_at(point: Crossing, workload: Workload) -> Load:
+    return Load.of(point.step.load.kind, round(point.level, 3)) if workload.searched else point.step.load
 
+
+def _most_within(ends: Bracket) -> float:
+    """Throughput may peak anywhere in a bracket, but cannot outgrow the load."""
+    low, high = ends
+    assert low and high
+    if few_errors(high) and throughput(high) > throughput(low):
+        return throughput(high)
+    highest = high.load.level - 1 if high.load.is_closed else high.load.level
+    return throughput(low) * highest / low.load.level
+
+
+def _price(found: Capacity, entrant: Entrant, point: Crossing) -> None:
     def cost(per_hour: float | None, of: float) -> float | None:
         return entrant.price_per_hour / per_hour * of if entrant.price_per_hour and per_hour else None
 
-    found.requests_per_s = between(_requests_served_per_s)
-    found.tokens_per_hour = between(lambda step: step.tokens_per_hour)
-    found.tokens_per_gpu_hour = between(lambda step: step.tokens_per_gpu_hour)
-    good_share = between(lambda step: step.targets.good_share if step.targets else None)
-    found.goodput_per_s = found.requests_per_s * good_share if found.requests_per_s and good_share else None
+    found.requests_per_s = point.read(_requests_served_per_s)
+    found.tokens_per_hour = point.read(lambda step: step.tokens_per_hour)
+    found.tokens_per_gpu_hour = point.read(lambda step: step.tokens_per_gpu_hour)
+    good_share = point.read(lambda step: step.targets.good_share if step.targets else None)
+    found.goodput_per_s = found.requests_per_s * min(good_share, 1) if found.requests_per_s and good_share else None
     found.cost_per_million_output_tokens = cost(found.tokens_per_hour, 1e6)
-    found.cost_per_million_total_tokens = cost(between(_all_tokens_per_hour), 1e6)
+    found.cost_per_million_total_tokens = cost(point.read(_all_tokens_per_hour), 1e6)
     found.cost_per_thousand_good_requests = cost(found.goodput_per_s and found.goodput_per_s * 3600, 1e3)
 
 

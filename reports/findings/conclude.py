@@ -1,78 +1,54 @@
 """From a summary's steps and checks to its capacities, standings, verdicts and answers."""
 
-from collections.abc import Sequence
-
-from msgspec.structs import replace
-
 from reports import units
 from reports.findings import sentences
-from reports.findings.accuracy import accuracy_doubts, accuracy_held, lost_accuracy
+from reports.findings.accuracy import accuracy_doubts, accuracy_held
+from reports.findings.bill import add_bill
+from reports.findings.faults import unequal_terms
 from reports.findings.landmarks import crossover
 from reports.findings.launches import Launches
+from reports.findings.side import Side
+from reports.findings.standing import find_standing
 from reports.findings.values import Answer, Standing, Verdict
-from reports.findings.verdict import Side, decide, primary_metric
+from reports.findings.verdict import Rule, blank_verdict, decide, primary_metric
 from reports.run import Workload
-from reports.summary import Step, Summary
+from reports.summary import Summary
 from reports.sweeps.rivals import baseline, rivals
 
 
 def conclude(summary: Summary) -> Summary:
+    entrants, pairs = {entrant.id: entrant for entrant in summary.entrants}, rivals(summary.entrants)
+    rule = Rule(metric=primary_metric(summary.entrants), margin=summary.margin, pairs=len(pairs))
     for workload in summary.workloads:
-        launches = Launches(summary, workload)
-        entrants, pairs = {entrant.id: entrant for entrant in summary.entrants}, rivals(summary.entrants)
-        standings = {name: launches.standing(entrant) for name, entrant in entrants.items()}
-        verdicts = [
-            _verdict(summary, workload, *launches.paired(entrants[a], entrants[b]), len(pairs)) for a, b in pairs
-        ]
-        for verdict in verdicts:
-            verdict.sentence = sentences.of_verdict(verdict, workload, standings, summary.margin)
-        found = [capacity for entrant in summary.entrants for capacity in launches.capacities(entrant)]
-        (summary.capacities if workload.slo else summary.peaks).extend(found)
+        launches, standings, verdicts = Launches(summary, workload), {}, []
+        for name, entrant in entrants.items():
+            side = launches.side(entrant)
+            standings[name] = find_standing(side, launches.curves(entrant))
+            add_bill(standings[name], side, launches.at_random_arrivals(entrant))
+            (summary.capacities if workload.slo else summary.peaks).extend(side.capacities)
+        for a, b in pairs:
+            sides = launches.paired(entrants[a], entrants[b])
+            verdicts.append(verdict := _verdict(launches, *sides, rule))
+            verdict.sentence = sentences.of_verdict(verdict, sides, standings, summary.margin)
         summary.standings += standings.values()
         summary.verdicts += verdicts
         summary.answers.append(find_answer(summary, workload, standings, verdicts))
     return summary
 
 
-def _verdict(
-    summary: Summary, workload: Workload, steps: Sequence[Step], pair: tuple[Side, Side], pairs: int
-) -> Verdict:
-    first, second = pair
-    verdict = Verdict(
-        workload=workload.name,
-        metric=primary_metric(summary.entrants),
-        at="capacity" if workload.slo else "peak",
-        entrants=(first.entrant.id, second.entrant.id),
-    )
-    if summary.provisional and summary.status != "stopped":
-        return verdict
-    if reason := _invalid(summary, workload, steps, pair):
-        verdict.outcome, verdict.reason, verdict.rounds = "invalid", reason, min(len(side.capacities) for side in pair)
-        return verdict
+def _verdict(launches: Launches, first: Side, second: Side, rule: Rule) -> Verdict:
+    summary = first.summary
     if summary.provisional:
-        return verdict
-    blank = replace(verdict)
-    decide(verdict, first, second, margin=summary.margin, pairs=pairs, searched=workload.searched or not workload.slo)
-    if reason := lost_accuracy(summary, verdict):
-        return replace(blank, outcome="invalid", reason=reason, rounds=verdict.rounds)
-    ours, theirs = ([step for step in steps if step.entrant == name] for name in verdict.entrants)
-    if crossing := crossover(ours, theirs, summary.margin):
+        blank = blank_verdict(first, second, rule)
+        reason = unequal_terms(first, second) if summary.status == "stopped" else None
+        return blank.ends("invalid", reason) if reason else blank
+    verdict = decide(first, second, rule)
+    ours, theirs = ([step for curve in launches.curves(side.entrant) for step in curve] for side in (first, second))
+    if verdict.outcome != "invalid" and (crossing := crossover(ours, theirs, summary.margin)):
         early, late, verdict.crossover_load = crossing
         where = units.load(verdict.crossover_load)
         verdict.crossover = f"{early} answers sooner at low load and {late} at high load; they cross near {where}."
     return verdict
-
-
-def _invalid(summary: Summary, workload: Workload, steps: Sequence[Step], pair: tuple[Side, Side]) -> str | None:
-    names = {side.entrant.id for side in pair}
-    for check in summary.checks:
-        if (check.name, check.workload, set(check.entrants)) == ("same_work", workload.name, names):
-            return "they did unequal work"
-    deciding = {step_id for side in pair for capacity in side.capacities for step_id in capacity.steps}
-    for step in steps:
-        if step.id in deciding and "client_limited" in step.flags:
-            return f"the load generator was at its limit for {step.entrant} at {units.load(step.load)}"
-    return None
 
 
 def find_answer(
@@ -106,12 +82,12 @@ def find_answer(
     warnings += accuracy_doubts(summary, own)
     if endpoints := [entrant.id for entrant in summary.entrants if entrant.runtime == "endpoint"]:
         warnings.append(
-            f"A running server is not relaunched between rounds ({', '.join(endpoints)}), so the interval leaves "
-            "out how much launches vary."
+            f"A running server is not relaunched between rounds ({', '.join(endpoints)}), so this measures the server "
+            "as it is now. Another launch of the same engine may differ by a few percent."
         )
     return Answer(
         workload=workload.name,
-        sentence=own[0].sentence if own else sentences.of_standing(standings[best], workload),
+        sentence=own[0].sentence if own else sentences.of_standing(standings[best], workload, summary.launches),
         details=[detail for detail in details if detail],
         warnings=warnings,
     )

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
-from statistics import NormalDist, fmean, stdev, variance
+from functools import lru_cache
+from statistics import NormalDist, fmean, stdev
 
 from reports.findings.values import Estimate
 
@@ -12,37 +12,31 @@ _POWER = 0.8
 _MOST_ROUNDS = 200
 
 
-@cache
+@lru_cache(4096)
 def _t(probability: float, freedom: float) -> float:
     from scipy.special import stdtrit  # Slow to import, and a single round never needs it.
 
     return float(stdtrit(freedom, probability))
 
 
-def student_reach(freedom: float, comparisons: int) -> float:
-    return _t(1 - (1 - CONFIDENCE) / comparisons / 2, freedom)
-
-
-def _around(mean: float, half_width: float) -> Estimate:
-    half_width = min(half_width, 100)  # Two wild rounds would overflow.
-    return Estimate(math.exp(mean), (math.exp(mean - half_width), math.exp(mean + half_width)))
-
-
-def geometric_mean(values: Sequence[float], comparisons: int = 1) -> Estimate:
-    """With Student's interval, widened by Bonferroni's rule so that so many hold together."""
-    logs = [math.log(value) for value in values]
-    if len(logs) < 2:
-        return Estimate(values[0])
-    return _around(fmean(logs), student_reach(len(logs) - 1, comparisons) * stdev(logs) / math.sqrt(len(logs)))
+def student_reach(freedom: float, comparisons: int, confidence: float = CONFIDENCE) -> float:
+    """How many standard errors an interval reaches each way, widened by Bonferroni's rule so that so many all hold."""
+    return _t(1 - (1 - confidence) / comparisons / 2, freedom)
 
 
 def normal_reach(comparisons: int) -> float:
-    """How many standard errors an interval reaches each way, when the error is known."""
+    """The same, when the error is known."""
     return NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / comparisons / 2)
 
 
+def geometric_mean(values: Sequence[float], shared_error: float = 0.0, confidence: float = CONFIDENCE) -> Estimate:
+    """With Student's interval, which also allows for a standard error that all the values share."""
+    ratio = Ratio(values, [1.0] * len(values), paired=True, shared_error=shared_error)
+    return Estimate(values[0] if len(values) == 1 else ratio.value, ratio.interval(1, confidence))
+
+
 def mean_of(values: Sequence[float], comparisons: int, shared_error: float = 0.0) -> Estimate:
-    """The plain mean. Its interval also allows for a standard error that all the values share."""
+    """The plain mean, with the same kind of interval."""
     mean = fmean(values)
     if len(values) < 2:
         return Estimate(mean)
@@ -51,25 +45,52 @@ def mean_of(values: Sequence[float], comparisons: int, shared_error: float = 0.0
     return Estimate(mean, (mean - half_width, mean + half_width))
 
 
-def welch_ratio(above: Sequence[float], below: Sequence[float], comparisons: int = 1) -> Estimate:
-    """The ratio of two geometric means whose rounds are not paired."""
-    samples = [[math.log(value) for value in values] for values in (above, below)]
-    difference = fmean(samples[0]) - fmean(samples[1])
-    if min(map(len, samples)) < 2:
-        return Estimate(math.exp(difference))
-    errors = [variance(logs) / len(logs) for logs in samples]
-    if not any(errors):
-        return _around(difference, 0)
-    freedom = sum(errors) ** 2 / sum(error**2 / (len(logs) - 1) for error, logs in zip(errors, samples, strict=True))
-    return _around(difference, student_reach(freedom, comparisons) * math.sqrt(sum(errors)))
+class Ratio:
+    """The ratio of two geometric means, from paired rounds or, by Welch's method, from launches that stand alone."""
+
+    def __init__(
+        self, above: Sequence[float], below: Sequence[float], *, paired: bool, shared_error: float = 0.0
+    ) -> None:
+        ours, theirs = ([math.log(value) for value in values] for values in (above, below))
+        self._samples = [[a - b for a, b in zip(ours, theirs, strict=True)]] if paired else [ours, theirs]
+        self._log, self._shared_error = fmean(ours) - fmean(theirs), shared_error
+        self._rounds = min(len(above), len(below))
+        self.value = math.exp(self._log)
+
+    def interval(self, comparisons: int = 1, confidence: float = CONFIDENCE) -> tuple[float, float] | None:
+        """None with only one round."""
+        if self._rounds < 2:
+            return None
+        error, freedom = self._standard_error()
+        own = student_reach(freedom, comparisons, confidence) * error
+        half_width = min(math.hypot(own, normal_reach(1) * self._shared_error), 100)  # Two wild rounds would overflow.
+        return math.exp(self._log - half_width), math.exp(self._log + half_width)
+
+    def rounds_needed(self, margin: float, comparisons: int) -> int | None:
+        """For a fresh run to have an 80% chance of a winner or a dead heat, if these rounds are typical."""
+        room = max(abs(self._log), math.log1p(margin) - abs(self._log))
+        spread = math.sqrt(sum(map(_variance, self._samples)))
+        for rounds in range(self._rounds + 1, _MOST_ROUNDS + 1):
+            freedom = len(self._samples) * (rounds - 1)
+            if findable_lead(spread / math.sqrt(rounds), freedom, comparisons, self._shared_error) < room:
+                return rounds
+        return None
+
+    def _standard_error(self) -> tuple[float, float]:
+        """With its degrees of freedom."""
+        errors = [_variance(logs) / len(logs) for logs in self._samples]
+        if not any(errors):
+            return 0.0, 1.0
+        weights = (error**2 / (len(logs) - 1) for error, logs in zip(errors, self._samples, strict=True))
+        return math.sqrt(sum(errors)), sum(errors) ** 2 / sum(weights)
 
 
-def rounds_needed(ratios: Sequence[float], margin: float, comparisons: int) -> int | None:
-    """For a fresh run to have an 80% chance of a winner or a dead heat, if these rounds are typical."""
-    logs = [math.log(ratio) for ratio in ratios]
-    lead, spread = abs(fmean(logs)), stdev(logs)
-    room = max(lead, math.log1p(margin) - lead)
-    for rounds in range(len(logs) + 1, _MOST_ROUNDS + 1):
-        if (student_reach(rounds - 1, comparisons) + _t(_POWER, rounds - 1)) * spread / math.sqrt(rounds) < room:
-            return rounds
-    return None
+def findable_lead(standard_error: float, freedom: float, comparisons: int, shared_error: float) -> float:
+    """The logarithm of the smallest lead that a race would find four times in five."""
+    own = student_reach(freedom, comparisons) * standard_error
+    return math.hypot(own, normal_reach(1) * shared_error) + _t(_POWER, freedom) * standard_error
+
+
+def _variance(values: Sequence[float]) -> float:
+    mean = fmean(values)
+    return sum((value - mean) ** 2 for value in values) / (len(values) - 1)

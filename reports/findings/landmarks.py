@@ -51,7 +51,7 @@ def crossover(first: Iterable[Step], second: Iterable[Step], margin: float) -> t
         other = theirs.get(key)
         if other and few_errors(step) and step.e2e_ms.mean and other.e2e_ms.mean:
             leads[step.load.level].append(math.log(other.e2e_ms.mean / step.e2e_ms.mean))
-            names, (kind,) = (step.entrant, other.entrant), step.load
+            names, kind = (step.entrant, other.entrant), step.load.kind
     clear = [
         (load, fmean(logs))
         for load, logs in sorted(leads.items())

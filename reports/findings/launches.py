@@ -1,11 +1,14 @@
 """Which launches stand for an entrant, and which are compared with another's."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from reports.findings.bracket import Slope, curve, guide_of
 from reports.findings.capacity import find_capacity, find_peak
-from reports.findings.standing import find_standing
-from reports.findings.values import Capacity, Standing
-from reports.findings.verdict import Side
+from reports.findings.side import Side
+from reports.findings.values import Capacity
 from reports.run import Entrant, Launch, Workload
 from reports.summary import Step, Summary
 
@@ -14,47 +17,78 @@ _Key = tuple[str, int, str | None]
 
 
 class Launches:
-    """The launches that finished, with their steps and capacities on one workload."""
+    """A run's launches, with their steps and capacities on one workload."""
 
     def __init__(self, summary: Summary, workload: Workload) -> None:
-        self._workload = workload
+        self._summary, self._workload = summary, workload
         self._steps: dict[_Key, list[Step]] = defaultdict(list)
         controls = {launch.id for launch in summary.controls}
         for step in (*summary.steps, *summary.control_steps):
-            if (step.workload, step.status) == (workload.name, "complete"):
+            if step.workload == workload.name:
                 self._steps[step.entrant, step.round, step.launch if step.launch in controls else None].append(step)
-        self._own: dict[str, list[Launch]] = defaultdict(list)
+        self._ended: dict[str, list[Launch]] = defaultdict(list)
         for launch in sorted(summary.launches, key=lambda launch: launch.round):
-            if launch.status == "ok":
-                self._own[launch.entrant].append(launch)
+            if launch.status in ("ok", "failed") or launch.died:
+                self._ended[launch.entrant].append(launch)
         self._in_heat = {(x.entrant, x.place.heat): x for x in (*summary.launches, *summary.controls) if x.place}
         self._found: dict[_Key, Capacity] = {}
+        self._guides: dict[str, Slope | None] = {}
 
-    def capacities(self, entrant: Entrant) -> list[Capacity]:
-        return [self._capacity(entrant, launch) for launch in self._own[entrant.id]]
+    def side(self, entrant: Entrant) -> Side:
+        return self._side(entrant, _rounds(self._ended[entrant.id]))
 
-    def standing(self, entrant: Entrant) -> Standing:
-        own = self._own[entrant.id]
-        steps = [self._steps[_key(launch)] for launch in own]
-        return find_standing(self._workload, entrant, own, self.capacities(entrant), steps)
-
-    def paired(self, first: Entrant, second: Entrant) -> tuple[list[Step], tuple[Side, Side]]:
+    def paired(self, first: Entrant, second: Entrant) -> tuple[Side, Side]:
         """On a cluster, the first's launch in each round is the one in the second's heat, if it had one there."""
-        theirs = self._own[second.id]
-        ours = {launch.round: launch for launch in self._own[first.id]}
-        for launch in theirs:
+        ours = {launch.round: launch for launch in _rounds(self._ended[first.id])}
+        for launch in _rounds(self._ended[second.id]):
             if launch.place and (rival := self._in_heat.get((first.id, launch.place.heat))):
                 ours[launch.round] = rival
-        beside = [launch for _, launch in sorted(ours.items()) if launch.status == "ok"]
-        steps = [step for launch in (*beside, *theirs) for step in self._steps[_key(launch)]]
-        capacities = [self._capacity(first, launch) for launch in beside]
-        return steps, (Side(first, capacities), Side(second, self.capacities(second)))
+        return self._side(first, _rounds([ours[round] for round in sorted(ours)])), self.side(second)
+
+    def curves(self, entrant: Entrant) -> list[list[Step]]:
+        """Of each launch that ran the listed loads or, if none did, of the first: it scouted the widest."""
+        every = [curve(self._steps[_key(launch)]) for launch in self._ended[entrant.id] if launch.status == "ok"]
+        return [steps for steps in every if any(step.role == "listed" for step in steps)] or every[:1]
+
+    def at_random_arrivals(self, entrant: Entrant) -> list[Capacity]:
+        """Its capacity in each launch that ran steps for the bill."""
+        searched = replace(self._workload, searched=True)
+        return [
+            find_capacity(steps, searched, entrant, launch)
+            for launch in _rounds(self._ended[entrant.id])
+            if (steps := curve(self._steps[_key(launch)], ["bill"]))
+        ]
+
+    def _side(self, entrant: Entrant, rounds: Sequence[Launch]) -> Side:
+        capacities = [self._capacity(entrant, launch) for launch in rounds]
+        deciding = {step_id for capacity in capacities for step_id in capacity.steps}
+        return Side(
+            summary=self._summary,
+            workload=self._workload,
+            entrant=entrant,
+            launches=self._ended[entrant.id],
+            capacities=capacities,
+            deciding=[step for launch in rounds for step in self._steps[_key(launch)] if step.id in deciding],
+        )
 
     def _capacity(self, entrant: Entrant, launch: Launch) -> Capacity:
         if (key := _key(launch)) not in self._found:
-            find = find_capacity if self._workload.slo else find_peak
-            self._found[key] = find(self._steps[key], self._workload, entrant, launch)
+            steps, workload = curve(self._steps[key]), self._workload
+            if workload.slo:
+                self._found[key] = find_capacity(steps, workload, entrant, launch, self._guide(entrant))
+            else:
+                self._found[key] = find_peak(steps, workload, entrant, launch)
         return self._found[key]
+
+    def _guide(self, entrant: Entrant) -> Slope | None:
+        if entrant.id not in self._guides:
+            rounds = _rounds(self._ended[entrant.id])
+            self._guides[entrant.id] = guide_of(curve(self._steps[_key(launch)]) for launch in rounds)
+        return self._guides[entrant.id]
+
+
+def _rounds(launches: Sequence[Launch]) -> list[Launch]:
+    return [launch for launch in launches if launch.status == "ok" and not launch.for_curves]
 
 
 def _key(launch: Launch) -> _Key:

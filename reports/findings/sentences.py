@@ -1,42 +1,97 @@
 """Findings in plain words: who, by how much, how sure, at which load and target."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 from reports import units
-from reports.findings.values import Capacity, Standing, Verdict
-from reports.findings.verdict import COST
+from reports.findings.differences import differences
+from reports.findings.reasons import Reason
+from reports.findings.side import Side
+from reports.findings.values import COST, Capacity, Standing, Verdict
 from reports.load import Load
-from reports.run import Workload
+from reports.run import Launch, Workload
 from reports.targets import parse_targets
 
 _METRICS = {"tokens_per_gpu_hour": "tokens per GPU-hour", "tokens_per_hour": "tokens per hour"}
+TOO_WIDE = 3
+"""An interval whose ends are so many times apart says only that there were too few rounds."""
 
 
-def of_verdict(verdict: Verdict, workload: Workload, standings: Mapping[str, Standing], margin: float) -> str:
+def of_verdict(verdict: Verdict, sides: tuple[Side, Side], standings: Mapping[str, Standing], margin: float) -> str:
+    """The outcome, then all that a reader must know along with it, then what to do if there is no answer yet."""
     first, second = verdict.entrants
-    condition = _condition(workload)
-    if verdict.outcome == "invalid":
-        return f"No verdict between {first} and {second}: {verdict.reason}."
     if verdict.outcome is None:
         return f"Provisional: {first} and {second} get no verdict until the last round has ended."
-    if verdict.winner and not verdict.ratio:
-        loser = second if verdict.winner == first else first
-        loads = _loads([standings[verdict.winner], standings[loser]])
-        return f"{verdict.winner} beats {loser} in all {verdict.rounds} rounds {condition}{loads}: {verdict.reason}."
-    if not verdict.ratio:
-        return f"Undecided between {first} and {second} {condition}: {verdict.reason}."
+    said = [_outcome(verdict, sides, standings, margin)]
+    if verdict.outcome in ("winner", "dead_heat"):
+        said += _prices([standings[name] for name in verdict.entrants])
+    said += [_failures(side.name, side.failures, len(side.launches)) for side in sides if side.failures]
+    for what, ours, theirs in differences(*sides):
+        said.append(f"Their {what} differ: {first} has {ours}, and {second} has {theirs}.")
+    if verdict.outcome in ("undecided", "invalid"):
+        said.append(_next_step(verdict, sides[0]))
+    return " ".join(said)
 
-    first_leads = (verdict.ratio > 1) != (verdict.metric == COST)
-    leader, other = (first, second) if first_leads else (second, first)
-    lead = _lead(verdict, leader, other, 1 if first_leads else -1)
+
+def _outcome(verdict: Verdict, sides: tuple[Side, Side], standings: Mapping[str, Standing], margin: float) -> str:
+    first, second = verdict.entrants
+    condition = _condition(sides[0].workload, verdict.at)
+    if verdict.outcome == "invalid":
+        return f"No verdict between {first} and {second}: {verdict.reason}."
+    if not (leader := verdict.leader):
+        return f"Undecided between {first} and {second} {condition}: {verdict.reason}."
+    other = second if leader == first else first
     where = condition + _loads([standings[leader], standings[other]])
+    subject = leader if all(side.is_relaunched for side in sides if side.name == leader) else f"The server {leader}"
+    if not verdict.ratio:
+        return f"{subject} beats {other} in all {verdict.rounds} rounds {where}: {verdict.reason}."
+
+    lead = _lead(verdict, other)
     if verdict.outcome == "winner":
-        claim = "is cheaper" if _is_cheaper(standings[leader], standings[other]) else "wins"
-        return f"{leader} {claim} {where}: {lead.replace(leader, 'it', 1)}."
+        cheaper = _is_cheaper(standings[leader], standings[other]) and verdict.at != "highest_load"
+        claim = "is cheaper" if cheaper else "leads" if verdict.at == "highest_load" else "wins"
+        return f"{subject} {claim} {where}: it {lead}."
     if verdict.outcome == "dead_heat":
-        return f"A dead heat {where}: {lead}, which is within the {100 * margin:g}% margin."
-    more = f" A fresh run would need about {verdict.rounds_needed} rounds." if verdict.rounds_needed else ""
-    return f"Undecided {where}: {lead}, but {verdict.reason}.{more}"
+        return f"A dead heat {where}: {leader} {lead}, which is within the {100 * margin:g}% margin."
+    if verdict.reason_code != "within_noise" or not verdict.interval:
+        return f"Undecided {where}: {leader} {lead}, but {verdict.reason}."
+    low, high = verdict.interval
+    if high / low > TOO_WIDE:
+        return f"Undecided {where}: there were too few rounds to tell. So far {leader} {lead}."
+    most_lead = math.ceil(100 * (max(high, 1 / low) - 1))
+    return f"Undecided {where}, but any lead is under {most_lead}%: {leader} {lead}."
+
+
+def _next_step(verdict: Verdict, side: Side) -> str:
+    assert verdict.reason_code
+    if verdict.reason_code != "within_noise":
+        return Reason(verdict.reason_code, verdict.reason_figures).next_step
+    if not (rounds := verdict.rounds_needed):
+        return "More rounds are unlikely to separate them, so choose between them on other grounds."
+    summary = side.summary
+    if summary.stopped != "budget" or not summary.spent_s:
+        return f"To settle it, race again with about {rounds} rounds."
+    minutes = math.ceil(summary.spent_s / summary.rounds * rounds / 60)
+    return f"To settle it, race again with about {rounds} rounds, which is --budget {minutes}m."
+
+
+def _prices(standings: Sequence[Standing]) -> Iterator[str]:
+    costs = [(standing, standing.cost_per_million_output_tokens) for standing in standings]
+    each = [
+        f"{'at most ' if _is_bounded(standing) else ''}{units.number(cost.value)} on {standing.entrant}"
+        for standing, cost in costs
+        if cost
+    ]
+    if each:
+        yield f"A million output tokens cost {' and '.join(each)}."
+
+
+def _failures(name: str, failures: int, launches: int) -> str:
+    return f"{name} failed in {failures} of {launches} launches."
+
+
+def _is_bounded(standing: Standing) -> bool:
+    return standing.bound == "at_least" or bool(standing.bracket)
 
 
 def _is_cheaper(leader: Standing, other: Standing) -> bool:
@@ -45,21 +100,27 @@ def _is_cheaper(leader: Standing, other: Standing) -> bool:
     return bool(ours and theirs and ours.value < theirs.value)
 
 
-def of_standing(standing: Standing, workload: Workload) -> str:
+def of_standing(standing: Standing, workload: Workload, launches: Sequence[Launch]) -> str:
     """For a race of one."""
-    name, condition = standing.entrant, _condition(workload)
+    name, condition = standing.entrant, _condition(workload, standing.at)
+    own = [x for x in launches if x.entrant == name and (x.status in ("ok", "failed") or x.died)]
+    failures = sum(launch.status == "failed" or launch.died for launch in own)
+    failed = f" {_failures(name, failures, len(own))}" if failures else ""
     throughput = standing.tokens_per_gpu_hour or standing.tokens_per_hour
     if not throughput:
-        return f"{name} has no figure {condition}: {'; '.join(standing.notes) or 'it finished no round'}."
-    bounded = standing.bound == "at_least" or standing.bracket
+        return f"{name} has no figure {condition}: {'; '.join(standing.notes) or 'it finished no round'}.{failed}"
+    bounded = _is_bounded(standing)
     unit = _METRICS["tokens_per_gpu_hour" if standing.tokens_per_gpu_hour else "tokens_per_hour"]
-    sure = "one round, so no interval"
-    if throughput.interval:
-        sure = f"95% interval {' to '.join(map(units.quantity, throughput.interval))}, {standing.rounds} rounds"
+    if not (interval := throughput.interval):
+        sure = "one round, so no interval"
+    elif interval[1] / interval[0] > TOO_WIDE:
+        sure = f"{standing.rounds} rounds, too few for an interval"
+    else:
+        sure = f"95% interval {' to '.join(map(units.quantity, interval))}, {standing.rounds} rounds"
     cost = standing.cost_per_million_output_tokens
     price = f", at {'most ' if bounded else ''}{units.number(cost.value)} per million output tokens" if cost else ""
     amount = f"{'at least ' if bounded else ''}{units.quantity(throughput.value)} {unit}"
-    return f"{name} serves {amount} ({sure}){price}, {condition}{_loads([standing])}."
+    return f"{name} serves {amount} ({sure}){price}, {condition}{_loads([standing])}.{failed}"
 
 
 def of_baseline(baseline: str, verdicts: Sequence[Verdict]) -> str | None:
@@ -98,18 +159,27 @@ def of_cheaper_load(standing: Standing, capacities: Sequence[Capacity]) -> str |
 
 
 def of_bill(standing: Standing, workload: Workload) -> str | None:
-    if not standing.replicas_needed:
+    if not (workload.peak_requests_per_s and standing.requests_per_s):
         return None
-    count, thing = (standing.gpus_needed, "GPU") if standing.gpus_needed else (standing.replicas_needed, "replica")
-    at_most = "at most " if standing.bound == "at_least" or standing.bracket else ""
-    bill = f", for {units.number(standing.monthly_bill)} a month" if standing.monthly_bill else ""
     peak = f"{workload.peak_requests_per_s:,g} requests a second"
-    return f"For a peak of {peak}, {standing.entrant} needs {at_most}{count:,} {thing}{'s' * (count > 1)}{bill}."
+    if not standing.replicas_needed:
+        return (
+            f"{standing.entrant} has no bill for {peak}: that takes a capacity at random arrivals, which this run "
+            "did not find. Race again in timed steps, without --bare."
+        )
+    count, thing = (standing.gpus_needed, "GPU") if standing.gpus_needed else (standing.replicas_needed, "replica")
+    needs = f"{'at most ' if standing.bill_is_at_most else ''}{count:,} {thing}{'s' if count > 1 else ''}"
+    bill = f", for {units.number(standing.monthly_bill)} a month" if standing.monthly_bill else ""
+    each = f"One copy serves {units.number(standing.billed_requests_per_s)} a second when they arrive at random."
+    return f"For a peak of {peak}, {standing.entrant} needs {needs}{bill}. {each}"
 
 
-def _condition(workload: Workload) -> str:
-    targets = " and ".join(map(str, parse_targets(workload.slo)))
-    return f"at {targets}" if targets else "at peak throughput, with no latency target"
+def _condition(workload: Workload, at: str) -> str:
+    if at == "capacity":
+        return f"at {' and '.join(map(str, parse_targets(workload.slo)))}"
+    if at == "highest_load":
+        return "at the highest load tried, where throughput was still rising"
+    return "at peak throughput, with no latency target"
 
 
 def _loads(standings: Sequence[Standing]) -> str:
@@ -121,13 +191,15 @@ def load_of(standing: Standing) -> str | None:
     if not standing.load or not standing.load_kind:
         return None
     low, high = standing.bracket or standing.peaks_between or (float(f"{standing.load.value:.3g}"), None)
+    open_ended = standing.bound == "at_least" and standing.at != "highest_load"
     if high:
         return units.load(Load.of(standing.load_kind, high)).replace(" ", f" {units.level(low or 0)} to ", 1)
-    return units.load(Load.of(standing.load_kind, low or 0)) + (" or more" if standing.bound == "at_least" else "")
+    return units.load(Load.of(standing.load_kind, low or 0)) + (" or more" if open_ended else "")
 
 
-def _lead(verdict: Verdict, leader: str, other: str, direction: int) -> str:
-    """The ratio turned to the leader's side, as a percentage."""
+def _lead(verdict: Verdict, other: str) -> str:
+    """What the leader does better than the other, as a percentage."""
+    direction = 1 if other == verdict.entrants[1] else -1
 
     def percent(ratio: float) -> float:
         change = 100 * (ratio**direction - 1)
@@ -137,12 +209,15 @@ def _lead(verdict: Verdict, leader: str, other: str, direction: int) -> str:
         return f"{value:z,.{0 if abs(value) >= 9.95 else 1}f}%".replace("-", "−")
 
     size = ("at least " if verdict.lead_is_at_least else "") + written(percent(verdict.ratio or 1))
-    claim = (
-        f"costs {size} less per output token"
-        if verdict.metric == COST
-        else f"serves {size} more {_METRICS[verdict.metric]}"
-    )
+    if verdict.metric == COST:
+        claim = f"costs {size} less per output token than {other}"
+    else:
+        claim = f"serves {size} more {_METRICS[verdict.metric]} than {other}"
     if not verdict.interval:
-        return f"{leader} {claim} than {other}"
+        return claim
     low, high = sorted(map(percent, verdict.interval))
-    return f"{leader} {claim} than {other} (95% interval {written(low)} to {written(high)}, {verdict.rounds} rounds)"
+    if verdict.interval[1] / verdict.interval[0] <= TOO_WIDE:
+        return f"{claim} (95% interval {written(low)} to {written(high)}, {verdict.rounds} rounds)"
+    if low > 0:
+        return f"{claim} (95% sure that it is over {written(low)}, {verdict.rounds} rounds)"
+    return f"{claim} ({verdict.rounds} rounds)"

@@ -2,40 +2,39 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import geometric_mean
 
-from reports.findings.intervals import geometric_mean, rounds_needed, welch_ratio
-from reports.findings.values import Capacity, MetricName, Verdict
+from engines.cards import is_kind
+from reports.findings.accuracy import accuracy_in_doubt
+from reports.findings.faults import obstacle
+from reports.findings.intervals import CONFIDENCE, Ratio
+from reports.findings.reasons import Reason
+from reports.findings.side import Side
+from reports.findings.values import COST, Capacity, MetricName, Verdict
 from reports.run import Entrant
 
-COST: MetricName = "cost_per_million_output_tokens"
 
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """The terms on which all of a workload's pairs are judged."""
 
-@dataclass(frozen=True)
-class Side:
-    entrant: Entrant
-    capacities: list[Capacity]
-
-    def has(self, *bounds: str) -> bool:
-        return any(capacity.bound in bounds for capacity in self.capacities)
-
-    @property
-    def never_passes(self) -> bool:
-        return all(capacity.bound == "none" for capacity in self.capacities)
-
-    def why(self, *bounds: str) -> str:
-        reason = next(capacity.reason for capacity in self.capacities if capacity.bound in bounds)
-        return f"for {self.entrant.id}, {reason}"
+    metric: MetricName
+    margin: float
+    pairs: int
+    """So many intervals must hold together."""
+    confidence: float = CONFIDENCE
 
 
 def primary_metric(entrants: Sequence[Entrant]) -> MetricName:
     """Cost where prices differ. Otherwise throughput ranks them the same, and needs no price."""
-    prices = [entrant.price_per_hour for entrant in entrants]
-    on_cpu = {entrant.gpu_count is None for entrant in entrants}
-    each = [(entrant.price_per_hour or 0) / (entrant.gpu_count or 1) for entrant in entrants]
-    if all(prices) and (len(on_cpu) > 1 or not math.isclose(min(each), max(each))):
+    counts = [entrant.gpu_count for entrant in entrants]
+    by_server = not any(counts) or any(entrant.gpu_count_assumed for entrant in entrants)
+    prices = [(entrant.price_per_hour or 0) / (1 if by_server else entrant.gpu_count or 1) for entrant in entrants]
+    cpu_meets_gpu = not by_server and not all(counts)
+    if all(prices) and (cpu_meets_gpu or not math.isclose(min(prices), max(prices))):
         return COST
-    return "tokens_per_hour" if on_cpu == {True} else "tokens_per_gpu_hour"
+    return "tokens_per_hour" if by_server else "tokens_per_gpu_hour"
 
 
 def merit(capacity: Capacity, metric: MetricName) -> float | None:
@@ -44,33 +43,144 @@ def merit(capacity: Capacity, metric: MetricName) -> float | None:
     return 1 / value if value and metric == COST else value
 
 
-def decide(
-    verdict: Verdict, first: Side, second: Side, *, margin: float, pairs: int, searched: bool, paired: bool = True
-) -> None:
-    """Fill in the outcome, from the rounds that both sides finished. Whether it is valid is the caller's to say."""
-    shared = {capacity.round for capacity in first.capacities} & {capacity.round for capacity in second.capacities}
-    sides = [Side(side.entrant, [c for c in side.capacities if c.round in shared]) for side in (first, second)]
-    if not paired:  # Separate runs' rounds have nothing in common but their numbers.
-        sides = [first, second]
-    verdict.outcome, verdict.rounds = "undecided", min(len(side.capacities) for side in sides)
-    if not verdict.rounds:
-        verdict.reason = "they did not both finish any round"
-    elif unknown := [side for side in sides if side.has("unknown")]:
-        verdict.reason = unknown[0].why("unknown")
-    elif any(side.has("none") for side in sides):
-        _by_default(verdict, sides)
-    elif not all(merit(capacity, verdict.metric) for side in sides for capacity in side.capacities):
-        verdict.reason = "a CPU and a GPU can only be compared by cost; give each a price"
-    elif searched:
-        _by_ratio(verdict, sides, margin, pairs, paired)
-    else:
-        _by_brackets(verdict, sides)
-    if verdict.rounds == 1:
-        verdict.outcome, verdict.winner = "undecided", None
-        verdict.reason = "one round cannot show how much launches vary; run at least two"
+def blank_verdict(first: Side, second: Side, rule: Rule) -> Verdict:
+    rising = any(found.still_rising for side in (first, second) for found in side.capacities)
+    return Verdict(
+        workload=first.workload.name,
+        metric=rule.metric,
+        at="capacity" if first.workload.slo else "highest_load" if rising else "peak",
+        entrants=(first.name, second.name),
+        rounds=min(len(first.capacities), len(second.capacities)),
+    )
+
+
+def decide(first: Side, second: Side, rule: Rule) -> Verdict:
+    """What the figures say, unless something other than the engines could have made them say it."""
+    verdict = _weigh(*_on_shared_rounds(first, second), rule)
+    either_way = [(first, second), (second, first)]
+    favoured = [(ahead, behind) for ahead, behind in either_way if ahead.name in verdict.favoured]
+    for ahead, behind in favoured or either_way:
+        if reason := obstacle(ahead, behind):
+            return blank_verdict(first, second, rule).ends("invalid", reason)
+    if verdict.outcome != "undecided":
+        for ahead, behind in favoured:
+            if reason := accuracy_in_doubt(ahead, behind):
+                verdict.winner = None
+                return verdict.ends("undecided", reason)
     if verdict.winner and verdict.ratio:
-        winner, loser = sorted((first.entrant, second.entrant), key=lambda entrant: entrant.id != verdict.winner)
-        _break_even(verdict, winner, loser, min(verdict.ratio, 1 / verdict.ratio))
+        ((winner, loser),) = favoured
+        _break_even(verdict, winner.entrant, loser.entrant, min(verdict.ratio, 1 / verdict.ratio))
+    return verdict
+
+
+def ratio_of(above: Side, below: Side, metric: MetricName) -> Ratio:
+    """Of two sides that have the metric in every round."""
+    ours, theirs = ([getattr(found, metric) for found in side.capacities] for side in (above, below))
+    shared_error = max(side.workload.shared_error for side in (above, below))
+    return Ratio(ours, theirs, paired=_are_paired(above, below), shared_error=shared_error)
+
+
+def interval_of(above: Side, below: Side, rule: Rule) -> tuple[float, float] | None:
+    """It also spans what a bracket hides: below a cliff of errors, every round rounds capacity down alike."""
+    if not (interval := ratio_of(above, below, rule.metric).interval(rule.pairs, rule.confidence)):
+        return None
+    up, down = (geometric_mean(found.headroom or 1 for found in side.capacities) for side in (above, below))
+    if rule.metric == COST:
+        up, down = down, up
+    return interval[0] / down, interval[1] * up
+
+
+def _are_paired(first: Side, second: Side) -> bool:
+    """Separate runs' rounds have nothing in common but their numbers."""
+    return first.summary is second.summary and first.workload.interval == "paired"
+
+
+def _on_shared_rounds(first: Side, second: Side) -> tuple[Side, Side]:
+    if not _are_paired(first, second):
+        return first, second
+    shared = {found.round for found in first.capacities} & {found.round for found in second.capacities}
+    ours, theirs = ([found for found in side.capacities if found.round in shared] for side in (first, second))
+    return replace(first, capacities=ours), replace(second, capacities=theirs)
+
+
+def _weigh(first: Side, second: Side, rule: Rule) -> Verdict:
+    sides, verdict = (first, second), blank_verdict(first, second, rule)
+    if not verdict.rounds:
+        return verdict.ends("undecided", Reason("no_rounds"))
+    if unknown := [side for side in sides if side.has("unknown")]:
+        return verdict.ends("undecided", unknown[0].why("unknown"))
+    if any(side.has("none") for side in sides):
+        _by_default(verdict, sides)
+    elif _need_prices(first, second, rule.metric):
+        return verdict.ends("undecided", Reason("needs_prices"))
+    elif all(side.workload.searched or not side.workload.slo for side in sides):
+        _by_ratio(verdict, first, second, rule)
+    else:
+        _by_brackets(verdict, first, second)
+    if verdict.rounds == 1 and (verdict.winner or verdict.ratio):
+        verdict.winner = None
+        verdict.ends("undecided", Reason("one_round"))
+    return verdict
+
+
+def _need_prices(first: Side, second: Side, metric: MetricName) -> bool:
+    """An hour of one kind of hardware is not an hour of another, unless the user's prices say so."""
+    if not all(merit(found, metric) for side in (first, second) for found in side.capacities):
+        return True
+    ours, theirs = first.entrant, second.entrant
+    unlike = ours.gpu and theirs.gpu and not is_kind(ours.gpu, theirs.gpu)
+    priced_in = ours.price_per_hour and theirs.price_per_hour and metric in (COST, primary_metric([ours, theirs]))
+    return bool(unlike and not priced_in)
+
+
+def _by_default(verdict: Verdict, sides: Sequence[Side]) -> None:
+    failing = [side for side in sides if side.has("none")]
+    if wavering := [side for side in failing if any(found.bound != "none" for found in side.capacities)]:
+        verdict.ends("undecided", Reason("met_in_some_rounds", {"of": wavering[0].name}))
+    elif len(failing) == 1:
+        verdict.winner = next(side.name for side in sides if side is not failing[0])
+        verdict.ends("winner", failing[0].why("none"))
+    else:
+        reason = failing[0].why("none")
+        alike = reason.code == failing[1].why("none").code
+        verdict.ends("undecided", Reason(reason.code, {"of": "both"}) if alike else reason)
+
+
+def _by_ratio(verdict: Verdict, first: Side, second: Side, rule: Rule) -> None:
+    bounded = [side for side in (first, second) if side.has("at_least")]
+    if len(bounded) == 2:
+        verdict.ends("undecided", first.why("at_least"))
+        return
+    ratio = ratio_of(first, second, rule.metric)
+    verdict.ratio, verdict.interval = ratio.value, interval_of(first, second, rule)
+    if not verdict.interval:
+        return
+    low, high = verdict.interval
+    least_lead, most_lead = max(low, 1 / high), max(high, 1 / low)
+    leader = first if verdict.leader == first.name else second
+    if bounded and (bounded[0] is not leader or least_lead <= 1):
+        verdict.ends("undecided", bounded[0].why("at_least"))
+    elif not bounded and most_lead <= 1 + rule.margin:
+        verdict.outcome = "dead_heat"
+    elif least_lead <= 1:
+        verdict.ends("undecided", Reason("within_noise"))
+        verdict.rounds_needed = ratio.rounds_needed(rule.margin, rule.pairs)
+    elif least_lead <= 1 + rule.margin and not (first.is_relaunched and second.is_relaunched):
+        verdict.ends("undecided", Reason("within_margin"))
+    else:
+        verdict.outcome, verdict.winner, verdict.lead_is_at_least = "winner", leader.name, bool(bounded)
+
+
+def _by_brackets(verdict: Verdict, first: Side, second: Side) -> None:
+    def span(side: Side) -> tuple[float, float]:
+        known = [(merit(capacity, verdict.metric) or 0, capacity.headroom or math.inf) for capacity in side.capacities]
+        return min(least for least, _ in known), max(least * headroom for least, headroom in known)
+
+    verdict.ends("undecided", Reason("brackets_overlap"))
+    for leader, other in ((first, second), (second, first)):
+        if span(leader)[0] > span(other)[1]:
+            verdict.winner = leader.name
+            verdict.ends("winner", Reason("brackets_apart"))
 
 
 def _break_even(verdict: Verdict, winner: Entrant, loser: Entrant, share: float) -> None:
@@ -78,50 +188,3 @@ def _break_even(verdict: Verdict, winner: Entrant, loser: Entrant, share: float)
         verdict.break_even_share = share
     elif verdict.metric == COST or primary_metric([winner, loser]) != COST:  # Else their prices are not in the ratio.
         verdict.break_even_share, verdict.break_even_price_per_hour = share, loser.price_per_hour * share
-
-
-def _by_default(verdict: Verdict, sides: list[Side]) -> None:
-    failing = [side for side in sides if side.has("none")]
-    if len(failing) == 1 and failing[0].never_passes:
-        verdict.outcome, verdict.reason = "winner", failing[0].why("none")
-        verdict.winner = next(side.entrant.id for side in sides if side is not failing[0])
-    else:
-        whys = (side.why("none") + ("" if side.never_passes else " in some rounds") for side in failing)
-        verdict.reason = "; ".join(whys)
-
-
-def _by_ratio(verdict: Verdict, sides: list[Side], margin: float, pairs: int, paired: bool) -> None:
-    first, second = sides
-    bounded = [side for side in sides if side.has("at_least")]
-    if len(bounded) == 2:
-        verdict.reason = f"both figures are only lower bounds ({first.why('at_least')}; {second.why('at_least')})"
-        return
-    above, below = ([getattr(capacity, verdict.metric) for capacity in side.capacities] for side in sides)
-    ratios = [ours / theirs for ours, theirs in zip(above, below, strict=True)] if paired else []
-    estimate = geometric_mean(ratios, pairs) if paired else welch_ratio(above, below, pairs)
-    verdict.ratio, verdict.interval = estimate.value, estimate.interval
-    if not estimate.interval:
-        return
-    low, high = estimate.interval
-    leader = first if (estimate.value > 1) != (verdict.metric == COST) else second
-    if not bounded and low >= 1 / (1 + margin) and high <= 1 + margin:
-        verdict.outcome = "dead_heat"
-    elif not low <= 1 <= high and bounded in ([], [leader]):
-        verdict.outcome, verdict.winner, verdict.lead_is_at_least = "winner", leader.entrant.id, bool(bounded)
-    elif bounded:
-        verdict.reason = f"one figure is only a lower bound ({bounded[0].why('at_least')})"
-    else:
-        verdict.reason = "launches vary by more than the lead"
-        verdict.rounds_needed = rounds_needed(ratios, margin, pairs) if paired else None
-
-
-def _by_brackets(verdict: Verdict, sides: list[Side]) -> None:
-    def span(side: Side) -> tuple[float, float]:
-        known = [(merit(capacity, verdict.metric) or 0, capacity.headroom or math.inf) for capacity in side.capacities]
-        return min(least for least, _ in known), max(least * headroom for least, headroom in known)
-
-    verdict.reason = "capacity at these targets was not searched for, and the brackets overlap"
-    for leader, other in (sides, sides[::-1]):
-        if span(leader)[0] > span(other)[1]:
-            verdict.outcome, verdict.winner = "winner", leader.entrant.id
-            verdict.reason = "capacity at these targets was not searched for, but the brackets do not overlap"

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from reports.findings import sentences
 from reports.findings.conclude import find_answer
 from reports.merge.across import verdicts_across
 from reports.merge.differences import check_runs
@@ -31,6 +30,9 @@ def combine(members: Sequence[Member]) -> Summary:
         status=next((summary.status for summary in summaries if summary.provisional), "complete"),
         provisional=any(summary.provisional for summary in summaries),
         rounds=max(summary.rounds for summary in summaries),
+        budget_s=None,
+        spent_s=None,
+        stopped=None,
         margin=min(summary.margin for summary in summaries),
         plan={member.label: member.run.plan for member in members},
         skipped={f"{name}@{m.label}": why for m in members for name, why in m.summary.skipped.items()},
@@ -60,9 +62,7 @@ def _source(member: Member) -> Source:
 
 def _add_workload(merged: Summary, workload: Workload, members: Sequence[Member], absent: Sequence[Member]) -> None:
     standings = {standing.entrant: standing for standing in merged.standings if standing.workload == workload.name}
-    across = verdicts_across(workload, members, merged.margin)
-    for verdict in across:
-        verdict.sentence = sentences.of_verdict(verdict, workload, standings, merged.margin)
+    across = verdicts_across(workload, members, standings, merged.margin)
     differences = list(check_runs(workload, members, absent))
     merged.workloads.append(workload)
     merged.verdicts += across
@@ -72,11 +72,8 @@ def _add_workload(merged: Summary, workload: Workload, members: Sequence[Member]
     if across:
         # No one baseline stands for several runs, and each bill is for the peak that its own run named.
         entrants = [replace(entrant, swept={}) for entrant in merged.entrants if entrant.id in standings]
-        billed = {
-            n: s if workload.peak_requests_per_s else replace(s, replicas_needed=None) for n, s in standings.items()
-        }
         verdicts = [verdict for verdict in merged.verdicts if verdict.workload == workload.name]
-        answer = find_answer(replace(merged, entrants=entrants), workload, billed, verdicts)
+        answer = find_answer(replace(merged, entrants=entrants), workload, standings, verdicts)
     else:
         answer = replace(own[0], sentence=" ".join(found.sentence for found in own))
     said = " ".join([answer.sentence, *answer.details])

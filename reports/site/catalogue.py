@@ -6,8 +6,10 @@ from typing import Any
 
 import msgspec
 
-from reports.findings.deciding import capacities_of, client_limited, deciding_steps
+from reports.findings.faults import caveat
+from reports.findings.launches import Launches
 from reports.findings.sentences import load_of
+from reports.findings.side import Side
 from reports.findings.values import Estimate, Standing
 from reports.run import Entrant, Run
 from reports.setups import hardware_of, traffic_of
@@ -62,11 +64,13 @@ def run_id(run: Run) -> str:
 def find_points(summary: Summary) -> Iterator[Point]:
     entrants = {entrant.id: entrant for entrant in summary.entrants}
     workloads = {workload.name: workload for workload in summary.workloads}
+    launches = {workload.name: Launches(summary, workload) for workload in summary.workloads}
     for standing in summary.standings:
         entrant, workload = entrants[standing.entrant], workloads[standing.workload]
         if throughput := standing.tokens_per_gpu_hour or standing.tokens_per_hour:
             hardware = hardware_of(entrant, summary.host)
             targets = ", ".join(f"{name} ≤ {limit:g}" for name, limit in workload.slo.items()) or "peak"
+            doubt = _caveat(launches[workload.name].side(entrant), standing)
             yield Point(
                 engine=entrant.id if entrant.adapter == "openai" else entrant.adapter,
                 version=entrant.version or "unknown",
@@ -78,7 +82,7 @@ def find_points(summary: Summary) -> Iterator[Point]:
                 unit="tokens per GPU-hour" if standing.tokens_per_gpu_hour else "tokens per hour",
                 throughput=throughput,
                 at=f"{load_of(standing)} ({targets})",
-                caveat=_caveat(summary, standing) or (None if hardware else "its hardware was not recorded"),
+                caveat=doubt or (None if hardware else "its hardware was not recorded"),
             )
 
 
@@ -90,18 +94,12 @@ def _setup(summary: Summary, entrant: Entrant) -> list[Any]:
     return [entrant.model, summary.plan.get("revision"), entrant.settings, swept, cpus, own]
 
 
-def _caveat(summary: Summary, standing: Standing) -> str | None:
-    capacities = capacities_of(summary, standing.workload, standing.entrant)
-    failed = {c.name for c in summary.checks if c.workload == standing.workload and standing.entrant in c.entrants}
-    if summary.provisional:
+def _caveat(side: Side, standing: Standing) -> str | None:
+    if side.summary.provisional:
         return "the run is unfinished"
-    if client_limited(deciding_steps(summary, capacities)):
-        return "the load generator was at its limit"
-    if "same_work" in failed:
-        return "the work was unequal"
-    if any(gap.worse == standing.entrant for gap in summary.accuracy_gaps):
-        return "it lost accuracy"
-    return "it is only a lower bound" if standing.bound == "at_least" or standing.bracket else None
+    if reason := caveat(side):
+        return str(reason)
+    return "it is only a lower bound" if side.has("at_least") or standing.bracket else None
 
 
 def _digest(value: Any) -> str:

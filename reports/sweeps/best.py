@@ -3,12 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from reports import units
-from reports.findings.values import Verdict
-from reports.findings.verdict import Side, decide, merit, primary_metric
-from reports.run import Entrant, Workload
+from reports.findings.launches import Launches
+from reports.findings.side import Side
+from reports.findings.verdict import Rule, decide, merit, primary_metric
+from reports.run import Entrant
 from reports.summary import Summary
 from reports.sweeps.values import Best, Study
 
@@ -16,24 +18,22 @@ from reports.sweeps.values import Best, Study
 def find_bests(
     summary: Summary, entrants: Sequence[Entrant], unequal: set[tuple[str, str]], less_accurate: set[str]
 ) -> Iterator[Best]:
-    limited = {step.id for step in summary.steps if "client_limited" in step.flags}
-    capacities, by_model = defaultdict(list), defaultdict(list)
-    for found in (*summary.capacities, *summary.peaks):
-        if limited.isdisjoint(found.steps) and (found.entrant, found.workload) not in unequal:
-            capacities[found.entrant, found.workload].append(found)
+    launches = {workload.name: Launches(summary, workload) for workload in summary.workloads}
+    by_model = defaultdict(list)
     for entrant in entrants:
         by_model[entrant.swept.get("model")].append(entrant)
     for model, own in by_model.items():
         for workload in summary.workloads:
             best = Best(model=model, workload=workload.name, entrant=None)
             best.beaten = [entrant.id for entrant in own if entrant.id in less_accurate]
-            sides = [Side(e, capacities[e.id, workload.name]) for e in own if e.id not in less_accurate]
+            sides = [launches[workload.name].side(e) for e in own if e.id not in less_accurate]
+            sides = [replace(s, capacities=[]) if (s.name, workload.name) in unequal else s for s in sides]
             if sides:
-                _rank(best, sides, workload, summary.margin)
+                _rank(best, sides, summary.margin)
             yield best
 
 
-def _rank(best: Best, sides: list[Side], workload: Workload, margin: float) -> None:
+def _rank(best: Best, sides: list[Side], margin: float) -> None:
     metric = primary_metric([side.entrant for side in sides])
 
     def strength(side: Side) -> float:
@@ -47,8 +47,7 @@ def _rank(best: Best, sides: list[Side], workload: Workload, margin: float) -> N
     best.entrant = leader.entrant.id
     pairs = math.comb(len(sides), 2)  # The leader is picked after the fact, so any pair might have been the one tested.
     for other in (side for side in sides if side is not leader):
-        verdict = Verdict(workload=workload.name, metric=metric, at="peak", entrants=(best.entrant, other.entrant.id))
-        decide(verdict, leader, other, margin=margin, pairs=pairs, searched=workload.searched or not workload.slo)
+        verdict = decide(leader, other, Rule(metric=metric, margin=margin, pairs=pairs))
         if verdict.outcome == "dead_heat":
             best.as_good.append(other.entrant.id)
         else:

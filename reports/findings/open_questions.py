@@ -1,0 +1,61 @@
+"""Which entrants another round could still tell something about. A race with a budget launches only those."""
+
+from reports.findings.intervals import geometric_mean
+from reports.findings.launches import Launches
+from reports.findings.side import Side
+from reports.findings.values import Verdict
+from reports.findings.verdict import Rule, decide, primary_metric
+from reports.run import Workload
+from reports.summary import Summary
+from reports.sweeps.rivals import baseline, rivals
+
+# A race looks after every round. Stopping at 95% would give equal engines a winner in one race of five.
+_EARLY_CONFIDENCE = 0.99
+_ROUNDS_MAY_CURE = {"no_rounds", "one_round", "within_noise", "within_margin"}
+
+
+def still_in_question(summary: Summary) -> set[str]:
+    return {name for workload in summary.workloads for name in _on_workload(summary, workload)}
+
+
+def _on_workload(summary: Summary, workload: Workload) -> set[str]:
+    launches, entrants = Launches(summary, workload), {entrant.id: entrant for entrant in summary.entrants}
+    ever_ran = {launch.entrant for launch in summary.launches if launch.status == "ok"}
+    pairs = rivals(summary.entrants)
+    rule = Rule(
+        metric=primary_metric(summary.entrants), margin=summary.margin, pairs=len(pairs), confidence=_EARLY_CONFIDENCE
+    )
+    verdicts = [decide(*launches.paired(entrants[a], entrants[b]), rule) for a, b in pairs if {a, b} <= ever_ran]
+    if not verdicts or any(verdict.reason_code == "needs_prices" for verdict in verdicts):
+        return {name for name in ever_ran if _is_vague(launches.side(entrants[name]), summary.margin)}
+
+    unsettled = [verdict for verdict in verdicts if _is_open(verdict, summary.margin, workload)]
+    if not baseline(summary.entrants):  # In a sweep every entrant's place matters. Elsewhere, only the winner's does.
+        clear = (verdict for verdict in verdicts if verdict.winner and verdict not in unsettled)
+        beaten = {name for verdict in clear for name in verdict.entrants if name != verdict.winner}
+        unsettled = [verdict for verdict in unsettled if beaten.isdisjoint(verdict.entrants)]
+    return {name for verdict in unsettled for name in verdict.entrants}
+
+
+def _is_open(verdict: Verdict, margin: float, workload: Workload) -> bool:
+    if not verdict.interval:
+        return verdict.reason_code in _ROUNDS_MAY_CURE
+    low, high = verdict.interval
+    if verdict.outcome == "dead_heat" or max(low, 1 / high) > 1 + margin:
+        return False
+    return high / low > _as_narrow_as_it_gets(workload)
+
+
+def _is_vague(side: Side, margin: float) -> bool:
+    """For an entrant with no rival: whether its own figure is not yet known to within the margin."""
+    if not all(values := [found.tokens_per_hour or 0 for found in side.capacities]):
+        return False
+    interval = geometric_mean(values, confidence=_EARLY_CONFIDENCE).interval if values else None
+    return not interval or interval[1] / interval[0] > (1 + margin) ** 2
+
+
+def _as_narrow_as_it_gets(workload: Workload) -> float:
+    """No number of rounds shrinks the error that they share, so the last tenth of an interval's width is not chased."""
+    interval = geometric_mean([1, 1], 1.1 * workload.shared_error).interval
+    assert interval
+    return interval[1] / interval[0]
