@@ -4,8 +4,9 @@ import asyncio
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from statistics import fmean
 from time import monotonic_ns
 from typing import IO
 
@@ -55,10 +56,13 @@ class Driver:
         self._conversations = self._begun = self._ended = self._failed = self._last_end_ns = 0
         self._ramped_ns: int | None = None
         self._first: Flight | None = None  # the latest turn of the first conversation, whose life is the ramp
+        self._stagger: Stagger | None = None
 
     @staticmethod
     def of(job: Job, spool: IO[bytes]) -> "Driver":
-        return ClosedLoop(job, spool) if job.schedule.concurrency else OpenLoop(job, spool)
+        if job.schedule.concurrency:
+            return ClosedLoop(job, spool)
+        return WarmOpenLoop(job, spool) if job.schedule.warm_start else OpenLoop(job, spool)
 
     async def prepare(self) -> None:
         while len(self._made) < self._opened_ahead and self._make_one():
@@ -112,7 +116,7 @@ class Driver:
     def _begin(self, flight: Flight, due_ns: int) -> None:
         flight.start_ns = due_ns
         self._begun += 1
-        if flight.index == self._job.worker:
+        if not self._first or flight.index == self._first.index:
             self._first = flight
         self._open[flight] = None
         if len(self._open) > self._max_open:
@@ -147,6 +151,37 @@ class Driver:
     def _conversation_ended(self, last: Flight, end_ns: int) -> None:
         raise NotImplementedError
 
+    def _stagger_users(self, users: int, origin_ns: int, first: Flight, start_one: Callable[[], None]) -> None:
+        """Start so many users, one after another over the life of a usual conversation."""
+        schedule = self._job.schedule
+        patience_ns = int(min(schedule.seconds or 0, self._job.timeout_s / 2) * 1e9)
+        cap = fmean(request.max_tokens for request in first.conversation)
+        self._stagger = stagger = Stagger(users, origin_ns, patience_ns, cap / (schedule.mean_output or cap))
+
+        def ramp() -> None:
+            now_ns = monotonic_ns()
+            for _ in range(stagger.due(now_ns, self._first.progress if self._first else 0)):
+                self.poller.call_at(now_ns, start_one)
+            if stagger.started < users:
+                if self._first:
+                    self._first.refresh_progress()
+                self.poller.call_at(now_ns + _STAGGER_EVERY_NS, ramp)
+            self._ramp_moved(now_ns)
+
+        self.poller.call_at(origin_ns, start_one)
+        self.poller.call_at(origin_ns + _STAGGER_EVERY_NS, ramp)
+
+    def _ramp_moved(self, now_ns: int) -> None:
+        pass
+
+    def _free_again(self, last: Flight, end_ns: int) -> int:
+        """When the user of a timed closed loop, whose conversation this ended, begins the next."""
+        assert self._stagger
+        if last is self._first:
+            self._stagger.first_ended(end_ns)
+        self._ramp_moved(end_ns)
+        return end_ns + (_REST_AFTER_FAILURE_NS if last.response.error else 0)
+
 
 class ClosedLoop(Driver):
     """A fixed number of users, each of whom begins anew as soon as they are done."""
@@ -154,32 +189,21 @@ class ClosedLoop(Driver):
     def __init__(self, job: Job, spool: IO[bytes]) -> None:
         slots = min(job.schedule.concurrency or 0, job.schedule.requests or 2**63)
         self._slots = self._users = job.share(slots)
-        self._stagger: Stagger | None = None
         self._lives_ended = 0
         super().__init__(job, spool, min(self._slots, _MOST_SPARES), self._slots)
 
     def start(self, origin_ns: int) -> None:
-        seconds = self._job.schedule.seconds
-        if seconds:
-            self._stagger = Stagger(self._slots, origin_ns, int(min(seconds, self._job.timeout_s / 2) * 1e9))
-            self.poller.call_at(origin_ns + _STAGGER_EVERY_NS, partial(self._ramp, self._stagger))
-        for _ in range(1 if seconds else self._slots):
-            self.poller.call_at(origin_ns, self._fill_slot)
+        if self._job.schedule.seconds:
+            self._stagger_users(self._slots, origin_ns, self._made[0], self._fill_slot)
+        else:
+            for _ in range(self._slots):
+                self.poller.call_at(origin_ns, self._fill_slot)
 
-    def _ramp(self, stagger: Stagger) -> None:
-        now_ns = monotonic_ns()
-        for _ in range(stagger.due(now_ns, self._first.progress if self._first else 0)):
-            self.poller.call_at(now_ns, self._fill_slot)
-        if stagger.started < self._slots:
-            if self._first:
-                self._first.refresh_progress()
-            self.poller.call_at(now_ns + _STAGGER_EVERY_NS, partial(self._ramp, stagger))
-        self._end_ramp_if_due(stagger, now_ns)
-
-    def _end_ramp_if_due(self, stagger: Stagger, now_ns: int) -> None:
+    def _ramp_moved(self, now_ns: int) -> None:
+        assert self._stagger
         # Should the first conversation be stuck, as many others as there are slots stand in for it.
-        a_life_has_passed = stagger.first_is_over or self._lives_ended > self._slots
-        if not self._ramped_ns and stagger.started == self._slots and a_life_has_passed:
+        a_life_has_passed = self._stagger.first_is_over or self._lives_ended > self._slots
+        if not self._ramped_ns and self._stagger.started == self._slots and a_life_has_passed:
             self._ramped_ns = now_ns
 
     def _fill_slot(self, free_ns: int | None = None) -> None:
@@ -192,13 +216,8 @@ class ClosedLoop(Driver):
 
     def _conversation_ended(self, last: Flight, end_ns: int) -> None:
         self._lives_ended += 1
-        if self._stagger:
-            if last is self._first:
-                self._stagger.first_ended(end_ns)
-            self._end_ramp_if_due(self._stagger, end_ns)
-            if last.response.error:
-                end_ns += _REST_AFTER_FAILURE_NS
-        self.poller.call_at(end_ns, partial(self._fill_slot, end_ns))
+        free_ns = self._free_again(last, end_ns) if self._stagger else end_ns
+        self.poller.call_at(free_ns, partial(self._fill_slot, free_ns))
 
 
 class OpenLoop(Driver):
@@ -213,7 +232,8 @@ class OpenLoop(Driver):
         spares = min(max(per_second // 2, _FEWEST_SPARES), _MOST_SPARES, schedule.requests or _MOST_SPARES)
         at_once = sum(1 for _ in itertools.takewhile(lambda offset: offset == 0, schedule.arrivals))
         first_busy = min(per_second // 2, spares)  # Or their replacements would all be opened as the step begins.
-        super().__init__(job, spool, spares, spares + first_busy + job.share(at_once))
+        warm_users = schedule.warm_start.users if schedule.warm_start else 0
+        super().__init__(job, spool, spares, spares + first_busy + job.share(at_once + warm_users))
 
     def start(self, origin_ns: int) -> None:
         self._origin_ns = origin_ns
@@ -240,3 +260,34 @@ class OpenLoop(Driver):
     def _finish_if_done(self) -> None:
         if self._all_begun and not self._conversations:
             self.finished.set()
+
+
+class WarmOpenLoop(OpenLoop):
+    """Begins as a closed loop. Its users leave, each at the end of a conversation, once the arrivals have begun."""
+
+    def __init__(self, job: Job, spool: IO[bytes]) -> None:
+        super().__init__(job, spool)
+        assert job.schedule.warm_start
+        self._warm = job.schedule.warm_start
+        numbers = itertools.count(self._warm.first_index + job.worker, job.workers)
+        self._warm_flights = (Flight(job, number, job.traffic.conversation(number)) for number in numbers)
+        self._next_warm = next(self._warm_flights)
+
+    def start(self, origin_ns: int) -> None:
+        super().start(origin_ns + int(self._warm.seconds * 1e9))
+        self.poller.call_at(self._origin_ns, self._end_ramp)
+        if users := self._job.share(self._warm.users):
+            self._stagger_users(users, origin_ns, self._next_warm, self._start_user)
+
+    def _start_user(self) -> None:
+        if (now_ns := monotonic_ns()) < self._origin_ns:
+            self._conversations += 1
+            self._begin(self._next_warm, now_ns)
+            self._next_warm = next(self._warm_flights)
+
+    def _end_ramp(self) -> None:
+        self._ramped_ns = self._origin_ns
+
+    def _conversation_ended(self, last: Flight, end_ns: int) -> None:
+        if last.index >= self._warm.first_index:
+            self.poller.call_at(self._free_again(last, end_ns), self._start_user)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 
 class Arrivals(Protocol):
@@ -14,6 +14,16 @@ class Arrivals(Protocol):
 
     def __iter__(self) -> Iterator[float]:
         """Seconds from the start at which each request is due, in order."""
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """A closed loop that fills the engine before arrivals begin. From empty, that can take minutes at a high rate."""
+
+    users: int
+    seconds: float
+    first_index: ClassVar = 2**30
+    """Its conversations are numbered apart, so that arrival i brings the same request to every engine."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,3 +43,6 @@ class Schedule:
     max_seconds: float = 0.0
     max_open: int | None = None
     """A cap of the user's own on open requests. The wait for it counts in their latency."""
+    mean_output: float | None = None
+    """A ramp starts its users over so many tokens of the first one's reply. If None, over all of it."""
+    warm_start: WarmStart | None = None

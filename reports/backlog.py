@@ -4,13 +4,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reports.observations import RequestArray
+from reports.run import StepRecord, Workload
 
 _OVERLOAD = 0.03
+_SERVED_BY_CHANCE = 0.9
 
 
-def backlog_grew(requests: RequestArray, window_ns: tuple[int, int], timed: bool) -> bool:
+def backlog_grew(requests: RequestArray, record: StepRecord, workload: Workload, served_per_s: float | None) -> bool:
     """An engine that queues shows it in TTFT. One that admits everything shows it in open requests."""
-    return _waits_grew(requests[requests["ok"] & requests["in_window"]]) or (timed and _crowd_grew(requests, window_ns))
+    assert record.window_ns
+    if record.warm_users and (record.role == "bill" or not workload.has_even_arrivals):
+        # Near capacity, random arrivals swell a full engine's crowd for a minute at a time.
+        is_by_chance = (served_per_s or 0) >= _SERVED_BY_CHANCE * record.load.level
+        if is_by_chance:
+            return False
+    waits_grew = _waits_grew(requests[requests["ok"] & requests["in_window"]])
+    return waits_grew or (record.timed and _crowd_grew(requests, record.window_ns))
 
 
 def _waits_grew(ok: RequestArray) -> bool:

@@ -65,7 +65,8 @@ def run_checks(
 
 def _same_traffic(workload: Workload, steps: Sequence[Step], groups: Sequence[Sequence[Sent]]) -> Iterator[Check]:
     hashes = {step.id: step.traffic_hash for step in steps}
-    shared = [[record for record, _ in group] for group in groups if len(group) > 1]
+    hashed = ([record for record, _ in group if hashes[record.id]] for group in groups)
+    shared = [group for group in hashed if len(group) > 1]
     differing = [group for group in shared if len({hashes[record.id] for record in group}) > 1]
     if shared:
         yield Check(

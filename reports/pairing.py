@@ -34,16 +34,20 @@ class MeanLengths:
 
 
 def same_steps(steps: Iterable[Sent]) -> list[list[Sent]]:
-    """Groups of steps, one from each entrant that ran it, that were meant to get the same requests."""
+    """Groups of steps, one from each entrant that ran it, that were meant to get requests of the same lengths."""
     groups = defaultdict(list)
     for record, requests in steps:
-        if record.status == "complete" and not record.fresh_text:
-            groups[record.workload, record.round, record.role, *record.load.items()].append((record, requests))
+        if record.status == "complete":
+            groups[record.workload, record.round, record.text_key or (record.role, record.load)].append(
+                (record, requests)
+            )
     return list(groups.values())
 
 
 def traffic_hashes(group: Sequence[Sent]) -> dict[str, str]:
     """By step id. A quicker engine gets more requests in a timed step, so only the common ones count."""
+    if not (group := [(record, requests) for record, requests in group if not record.fresh_text]):
+        return {}
     common = functools.reduce(np.intersect1d, (requests["key"] for _, requests in group))
     return {
         record.id: sha256(_on(requests, common)["digest"].astype("<u8").tobytes()).hexdigest()[:16]

@@ -211,6 +211,17 @@ class StepRecord(msgspec.Struct, kw_only=True):
     advice: list[str] = []
 
 
+class Round(msgspec.Struct, kw_only=True):
+    """A launch of each of some entrants. It is saved before it begins, so that a resume knows what was due."""
+
+    number: int
+    entrants: list[str]
+    """In the order that they run."""
+    for_curves: bool = False
+    took_s: float = 0.0
+    """Its share of the race's time."""
+
+
 class Run(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     deadheat: str
@@ -220,6 +231,7 @@ class Run(msgspec.Struct, kw_only=True):
     salt: str
     rounds: int
     """The most that were planned or, with only a budget, those begun so far."""
+    planned: list[Round] = []
     budget_s: float | None = None
     spent_s: float = 0.0
     """Of the budget, over all resumes. Downloads are left out."""

@@ -44,13 +44,14 @@ def summarize_step(record: StepRecord, seen: Observations, workload: Workload, e
     if workload.slo:
         step.targets = judge(seen, parse_targets(workload.slo))
         step.goodput_per_s = _rate(step, step.targets.good_requests, window_s)
-    if "concurrency" not in record.load and not record.phases:
-        step.backlog_grew = backlog_grew(seen.requests, record.window_ns, record.timed)
     step.spike = spike_readings(seen, record, parse_targets(workload.slo))
     step.refused_at_open = refused_at_open(seen.requests, record.load.get("concurrency"))
     step.thresholds = thresholds(seen, workload.slo)  # From here on, the gaps are out of order.
     step.tails, step.waterfall = tails(seen), waterfall(seen.requests)
     _measure(step, seen, window_s)
+    step.served_per_s = _served_per_s(step, seen.requests)
+    if not record.load.is_closed and not record.phases:
+        step.backlog_grew = backlog_grew(seen.requests, record, workload, step.served_per_s)
     if step.output_tokens_per_s is not None:
         step.tokens_per_hour = step.output_tokens_per_s * 3600
         step.tokens_per_gpu_hour = step.tokens_per_hour / entrant.gpu_count if entrant.gpu_count else None
@@ -75,6 +76,14 @@ def _measure(step: Step, seen: Observations, window_s: float) -> Step:
     if step.status == "complete" and seen.requests["ok"].any():  # A cancelled request has no count.
         step.output_tokens_per_s = float(seen.requests["tokens_in_window"].sum()) / window_s
     return step
+
+
+def _served_per_s(step: Step, requests: RequestArray) -> float | None:
+    """Throughput over the tokens of a conversation, since those that began in the window include any backlog."""
+    conversations = int((requests["ok"] & requests["in_window"] & (requests["turn"] == 0)).sum())
+    if not (step.output_tokens_per_s and step.output_tokens and conversations):
+        return None
+    return step.output_tokens_per_s * conversations / step.output_tokens
 
 
 def _rate(step: Step, requests: int, window_s: float) -> float | None:
@@ -106,7 +115,7 @@ def _count_tokens(step: Step, ok: RequestArray) -> None:
 def _client(record: StepRecord, requests: RequestArray) -> Client:
     began = requests[requests["in_window"]]
     # In a closed loop a request's clock starts when it is written, so a late one is in no latency.
-    lag_ms = 0 if "concurrency" in record.load else began["lag_ms"]
+    lag_ms = 0 if record.load.is_closed else began["lag_ms"]
     return Client(
         workers=record.client.workers,
         cpu_share=record.client.cpu_share,

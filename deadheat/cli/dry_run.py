@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from deadheat.cli.display import roughly
 from deadheat.plan.model import Plan
 from deadheat.race.entrants import PreparedEntrant
-from deadheat.race.estimate import guess_launch_s, guess_step
+from deadheat.race.estimate import LAUNCH_SPREAD, forecast, guess_step
 from deadheat.race.lineup import Lineup
 from deadheat.race.remote import remote_problems
 from deadheat.race.sizing import settings_in_force
@@ -24,7 +24,7 @@ def rehearse(plan: Plan, bare: bool, venue: Venue) -> int:
     lineup = Lineup(plan, bare=bare, venue=venue, offline_ok=True)
     for workload in lineup.workloads:
         print(f"Workload {workload.name}: {workload.record.description}")
-        print(f"  steps: {'; '.join(map(units.load, workload.loads))}{'; then a search' * workload.record.searched}")
+        print(f"  steps: {_steps(workload, bool(plan.budget))}")
         for note in [*workload.content.notes, *_repeats(workload)]:
             print(f"  {note}")
     for task in lineup.tasks:
@@ -48,9 +48,7 @@ def rehearse(plan: Plan, bare: bool, venue: Venue) -> int:
         if (fit := _fit(entrant)) and (obstacle := fit.obstacle()):
             doubts[obstacle].append(entrant.spec.id)
 
-    total_s = plan.rounds * sum(guess_launch_s(lineup, entrant) for entrant in lineup.entrants)
-    took = roughly(total_s) + " of one machine" * venue.is_cluster
-    print(f"\n{plan.rounds} round{'s' * (plan.rounds > 1)} will take {took}, at a guess, besides any downloads.")
+    print("", *_time(lineup), sep="\n")
     in_plan = lineup.plan_problems() + remote_problems(lineup)
     in_machine = defaultdict(list)
     for name, problems in lineup.machine_problems().items():
@@ -65,6 +63,42 @@ def rehearse(plan: Plan, bare: bool, venue: Venue) -> int:
     if not in_plan and not in_machine and not doubts:
         print(f"The plan and this {'cluster' if venue.is_cluster else 'machine'} passed every check.")
     return 2 if in_plan else 1 if in_machine else 0
+
+
+def _steps(workload: PreparedWorkload, budgeted: bool) -> str:
+    listed = "; ".join(map(units.load, workload.loads))
+    if workload.climbs:
+        listed += ", until throughput stops rising"
+    if workload.record.searched:
+        listed = f"a search for capacity; then, if time is left, {listed}" if budgeted else f"{listed}; then a search"
+    return f"{listed}; and steps at random arrivals, for the bill" if workload.needs_bill_steps else listed
+
+
+def _time(lineup: Lineup) -> Iterator[str]:
+    guess, budget_s = forecast(lineup), lineup.plan.budget_s
+    rounds = f"{guess.rounds} round{'s' if guess.rounds > 1 else ''}"
+    machine = " of one machine" if lineup.venue.is_cluster else ""
+    if not budget_s:
+        yield f"{rounds} will take {roughly(guess.total_s)}{machine}, at a guess, besides any downloads."
+    else:
+        yield f"At a guess, the budget of {lineup.plan.budget}{machine} is enough for {rounds}. Downloads are extra."
+        shares = {
+            "starting the engines afresh in each round": guess.rounds * guess.starting_s,
+            "measuring in round 1, which scouts": guess.first_round_s,
+            "measuring in later rounds, only where it decides": (guess.rounds - 1) * guess.later_round_s,
+            "steps at random arrivals, for the bill": guess.bill_s,
+        }
+        yield from (f"  {what}: {roughly(seconds)}" for what, seconds in shares.items() if seconds)
+        if guess.total_s > budget_s:
+            yield f"Two rounds always run, so it may take {roughly(guess.total_s)}, which is over the budget."
+        if guess.curves_s:
+            curves = roughly(guess.starting_s + guess.curves_s)
+            yield f"A clear answer ends the race early. Any time that is left goes to the curves, which take {curves}."
+    if guess.lead:
+        yield (
+            f"That should find a lead of {guess.lead:.0%} or more, if launches vary by {LAUNCH_SPREAD:.0%}. "
+            "A smaller one needs more rounds."
+        )
 
 
 def _worth_showing(lineup: Lineup) -> list[PreparedEntrant]:
@@ -91,7 +125,7 @@ def _sweeps(lineup: Lineup) -> Iterator[str]:
         alike[why].append(name)
     for why, names in alike.items():
         yield f"  skipped {len(names):,}, as {why}\n    {units.some(names, '; ')}"
-    launches = lineup.plan.rounds * len(lineup.entrants)
+    launches = forecast(lineup).rounds * len(lineup.entrants)
     steps = launches * sum(len(workload.loads) for workload in lineup.workloads)
     searches = ", and the searches' own" * any(workload.record.searched for workload in lineup.workloads)
     yield f"That is {launches:,} launches and {steps:,} steps{searches}. The baseline is {lineup.entrants[0].spec.id}."

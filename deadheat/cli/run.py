@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from deadheat.plan.model import Plan
     from reports.summary import Summary
 
-_WITH_ANY_PLAN = {"plan", "out", "engine", "workload", "rounds", "resume", "dry_run", "bare", "ray", "url"}
+_WITH_ANY_PLAN = {"plan", "out", "engine", "workload", "rounds", "budget", "resume", "dry_run", "bare", "ray", "url"}
 
 
 def run(
@@ -21,7 +21,12 @@ def run(
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder [default: runs/TIME].")] = None,
     engine: Annotated[list[str] | None, Option(metavar="NAME", help="Only this engine, or sweep. Repeatable.")] = None,
     workload: Annotated[list[str] | None, Option(metavar="NAME", help="Only this workload. Repeatable.")] = None,
-    rounds: Annotated[int | None, Option(min=1, metavar="N", help="Launches of each entrant.")] = None,
+    rounds: Annotated[
+        int | None, Option(min=1, metavar="N", help="Launches of each entrant; with a budget, the most.")
+    ] = None,
+    budget: Annotated[
+        str | None, Option(metavar="30m", help="Time for the whole race. It stops early once the answer is in.")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with --out, or the newest run.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check, show the commands, start nothing.")] = False,
     bare: Annotated[bool, Option("--bare", help="Send the listed steps' requests and no others.")] = False,
@@ -78,7 +83,7 @@ def run(
     if flags and not url:
         raise InputError(f"--{next(iter(flags)).replace('_', '-')} goes with --url. With a plan, set it there.")
     whole = plan_from_flags(url, flags) if url else load_plan(plan or "benchmarks.toml")
-    chosen = whole.narrowed(engine or [], workload or [], rounds)
+    chosen = whole.narrowed(engine or [], workload or [], rounds, budget)
     if dry_run:
         from deadheat.cli.dry_run import rehearse
         from deadheat.cluster import venue_at
@@ -110,10 +115,19 @@ def race(plan: "Plan", out: Path, *, resume: bool, bare: bool, ray: str | None =
 
 
 def _exit_code(summary: "Summary") -> int:
+    """1 if an entrant failed, and 4 if all ran but the race has no answer."""
+    from reports.pages.curves import has_data
+
     if summary.status == "interrupted":
         return 130
-    steps = [step for step in summary.steps if step.status == "complete"]
-    answered = {(step.entrant, step.workload) for step in steps if step.requests.ok}
-    silent = len(answered) < len(summary.entrants) * len(summary.workloads)
+    mostly_served = {
+        (step.entrant, step.workload)
+        for step in summary.steps
+        if step.status == "complete" and has_data(step) and step.requests.ok >= step.requests.failed
+    }
     failed = any(launch.status == "failed" for launch in (*summary.launches, *summary.controls))
-    return int(silent or failed or summary.status == "stopped")
+    if failed or len(mostly_served) < len(summary.entrants) * len(summary.workloads):
+        return 1
+    met = {standing.workload for standing in summary.standings if standing.bound != "none"}
+    invalid = summary.status == "stopped" or any(verdict.outcome == "invalid" for verdict in summary.verdicts)
+    return 4 if invalid or len(met) < len(summary.workloads) else 0

@@ -8,22 +8,18 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import ray
-from huggingface_hub import get_token
-from msgspec.structs import replace
 from ray.exceptions import RayError
 from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from deadheat.cluster.failures import explained
-from deadheat.cluster.heat_task import File, Orders, Said, Saved, run_heat
+from deadheat.cluster.heat_task import File, Said, Saved, run_heat
 from deadheat.cluster.heats import Heat, Needs
-from deadheat.cluster.parcel import Packer
+from deadheat.cluster.parcel import Parcel
 from deadheat.race.launcher import version_changed
 from deadheat.race.ledger import Ledger
-from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
-from deadheat.race.order import stops_for_unequal_work
 from engines.interrupts import uninterrupted
 from loadgen.errors import DeadheatError
 from reports.folder import write_whole
@@ -50,14 +46,14 @@ class _Sent(NamedTuple):
 class Dispatch:
     def __init__(
         self,
-        lineup: Lineup,
+        orders: Parcel,
         ledger: Ledger,
         observer: Observer,
-        packer: Packer,
         resources: Callable[[Needs], dict[str, float]],
+        on_round_ended: Callable[[int], None],
     ) -> None:
-        self._lineup, self._ledger, self._observer, self._resources = lineup, ledger, observer, resources
-        self._parcel = packer.pack(Orders(lineup, replace(ledger.run, launches=[], steps=[]), get_token()))
+        self._parcel, self._ledger, self._observer = orders, ledger, observer
+        self._resources, self._on_round_ended = resources, on_round_ended
         beside_us = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._post = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": beside_us})
         self._running: dict[int, _Sent] = {}
@@ -68,10 +64,8 @@ class Dispatch:
         self._heard_at = time.monotonic()
 
     def run(self, heats: Sequence[Heat]) -> None:
-        if all(heat.round > 1 for heat in heats):
-            self._round_ended(1)
         try:
-            for heat in heats if self._ledger.run.status == "running" else ():
+            for heat in heats:
                 self._submit(heat)
             while self._running and self._ledger.run.status == "running":
                 for number in self._wait():
@@ -150,15 +144,9 @@ class Dispatch:
             if fault := explained(error):
                 raise fault from None
             return self._run_again(number, heat)
-        rounds_left = {sent.heat.round for sent in self._running.values()}
-        if rounds_left and heat.round not in rounds_left:
-            self._round_ended(heat.round)
+        if all(sent.heat.round != heat.round for sent in self._running.values()):
+            self._on_round_ended(heat.round)
         return None
-
-    def _round_ended(self, round: int) -> None:
-        summary = self._ledger.publish()
-        if round == 1 and stops_for_unequal_work(self._lineup, summary, self._observer):
-            self._ledger.run.status = "stopped"
 
     def _run_again(self, number: int, heat: Heat) -> None:
         """Whole, since what is left of it would not be on the same GPU as what was done."""

@@ -39,6 +39,10 @@ class Orders:
     lineup: Lineup
     run: Run
     """With no launches."""
+    earlier: dict[str, list[list[Step]]]
+    """For each entrant, the steps of the rounds that it has finished."""
+    within_s: float
+    """The time that each launch for the curves may take."""
     hub_token: str | None
 
 
@@ -103,7 +107,7 @@ def _run(orders: Orders, heat: Heat, number: int, folder: RunFolder, post: Queue
     ledger = _PostingLedger(folder, run, heat, number, gpus, post)
     launcher = Launcher(lineup, ledger, _PostingObserver(number, post))
     for entrant in lineup.entrants:
-        launcher.launch(entrant, heat.round)
+        launcher.launch(entrant, run.planned[heat.round - 1], orders.earlier[entrant.spec.id], orders.within_s)
     with contextlib.suppress(EngineError):  # Or the next heat would take what is still held for its baseline.
         launcher.wait_for_gpus()
 

@@ -5,11 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from deadheat.race.entrants import PreparedEntrant
-from deadheat.race.lineup import Lineup
-from deadheat.race.order import running_order
-from reports.run import Launch
-from reports.sweeps.rivals import baseline
+from reports.run import Launch, Round
 
 
 @dataclass(frozen=True)
@@ -32,25 +28,28 @@ class Heat:
 
 
 def heats_due(
-    lineup: Lineup, needs: Mapping[str, Needs], room: Mapping[Needs, int], launches: Sequence[Launch]
+    wave: Sequence[Round],
+    base: str | None,
+    needs: Mapping[str, Needs],
+    room: Mapping[Needs, int],
+    launches: Sequence[Launch],
 ) -> Iterator[Heat]:
-    """`room` is how many heats of each need the cluster can hold at once, and `launches` those of the run so far."""
-    base = baseline([entrant.record for entrant in lineup.entrants])
-    for round in range(1, lineup.plan.rounds + 1):
-        done = {(x.entrant, x.place.heat): x for x in launches if x.place and (x.round, x.status) == (round, "ok")}
-        for need, names in _by_needs(running_order(lineup, round), needs).items():
-            if not base:
-                if not any(all((name, heat) in done for name in names) for _, heat in done):
-                    yield Heat(round, tuple(names), need)
-            else:
-                yield from _of_sweep(round, names, need, base.id, done, math.ceil(room[need] / lineup.plan.rounds))
+    """`base` is a sweep's baseline, and `room` how many heats of each need the cluster can hold at once."""
+    for due in wave:
+        finished = (launch for launch in launches if (launch.round, launch.status) == (due.number, "ok"))
+        done = {(launch.entrant, launch.place.heat): launch for launch in finished if launch.place}
+        for need, names in _by_needs(due.entrants, needs).items():
+            if base:
+                yield from _of_sweep(due.number, names, need, base, done, math.ceil(room[need] / len(wave)))
+            elif not any(all((name, heat) in done for name in names) for _, heat in done):
+                yield Heat(due.number, tuple(names), need)
 
 
-def _by_needs(order: Sequence[PreparedEntrant], needs: Mapping[str, Needs]) -> dict[Needs, list[str]]:
+def _by_needs(order: Sequence[str], needs: Mapping[str, Needs]) -> dict[Needs, list[str]]:
     groups = defaultdict(list)
-    for entrant in order:
-        if entrant.spec.id in needs:
-            groups[needs[entrant.spec.id]].append(entrant.spec.id)
+    for name in order:
+        if name in needs:
+            groups[needs[name]].append(name)
     return groups
 
 

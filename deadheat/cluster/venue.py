@@ -1,15 +1,18 @@
 """A Ray cluster as the place of a race: engines go to its GPUs in heats, and running servers get load from its CPUs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import ray
+from huggingface_hub import get_token
+from msgspec.structs import replace
 from ray.exceptions import RayError
 
 from deadheat.cluster.dispatch import Dispatch
+from deadheat.cluster.heat_task import Orders
 from deadheat.cluster.heats import Needs, heats_due
 from deadheat.cluster.load import Actors
 from deadheat.cluster.parcel import Packer
@@ -23,8 +26,11 @@ from engines.cards import is_kind
 from loadgen.crew import Crew
 from loadgen.errors import DeadheatError, InputError
 from loadgen.job import Job
+from reports.run import Round
+from reports.sweeps.rivals import baseline
 
 _KIND = "accelerator_type:"
+_MOST_AT_ONCE = 4  # Four rounds settle most races, so a budget looks at them before it takes more GPUs.
 
 
 class Cluster(Remote):
@@ -69,13 +75,34 @@ class Cluster(Remote):
                 wanted = f"{need.gpus} × {need.kind or 'GPU'} and a CPU" if need.gpus else "a CPU"
                 yield f"No node has {wanted} for Ray to give. Add one, or change `gpus`; see `ray status`."
 
-    def send_out(self, lineup: Lineup, ledger: Ledger, observer: Observer) -> None:
-        needs = self._needs(lineup)
+    def rounds_at_once(self, lineup: Lineup) -> int:
+        """With a budget, a sweep spreads each round over the cluster instead, so that it can drop what is settled."""
+        if lineup.plan.budget and any(entrant.spec.endpoint or entrant.record.swept for entrant in lineup.entrants):
+            return 1
+        room = min((self._room(need) for need in self._needs(lineup).values()), default=1)
+        return min(max(room, 1), _MOST_AT_ONCE)
+
+    def send_out(
+        self,
+        wave: Sequence[Round],
+        within_s: float,
+        lineup: Lineup,
+        ledger: Ledger,
+        observer: Observer,
+        on_round_ended: Callable[[int], None],
+    ) -> None:
+        needs, run = self._needs(lineup), ledger.run
         room = {need: self._room(need) for need in set(needs.values())}
-        if heats := list(heats_due(lineup, needs, room, ledger.run.launches)):
+        base = baseline(run.entrants)
+        heats = list(heats_due(wave, base.id if base else None, needs, room, run.launches))
+        if heats and wave[0].number == 1 and all(heat.round > 1 for heat in heats):
+            on_round_ended(1)
+        if heats and run.status == "running":
             observer.note(f"Sending {len(heats)} heat{'s' * (len(heats) > 1)} to the cluster.")
+            earlier = {name: ledger.earlier_steps(name) for name in needs}
+            orders = Orders(lineup, replace(run, launches=[], steps=[]), earlier, within_s, get_token())
             try:
-                Dispatch(lineup, ledger, observer, self._packer, self._resources).run(heats)
+                Dispatch(self._packer.pack(orders), ledger, observer, self._resources, on_round_ended).run(heats)
             except RayError as error:
                 raise DeadheatError(lineup.redact(f"The cluster failed: {error}\nMend it, then --resume.")) from None
 

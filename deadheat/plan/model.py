@@ -7,6 +7,7 @@ from pydantic_core import ErrorDetails
 
 from deadheat.plan.accuracy import TaskPlans
 from deadheat.plan.adapter import AdapterName, AdapterPlan
+from deadheat.plan.duration import Duration, checked_duration, seconds_in
 from deadheat.plan.engine import Cores, EnginePlan, Gpus, SettingsPlan, Word
 from deadheat.plan.table import Name, Table, suggest
 from deadheat.plan.workload import WorkloadPlan
@@ -48,6 +49,7 @@ class Plan(Table):
     tokenizer: str | None = None
     seed: int = 0
     rounds: PositiveInt = 4
+    budget: Duration | None = None
     margin: Annotated[float, Field(ge=0, le=0.5)] = MARGIN
     allow_unequal_work: bool = False
     hardware: HardwarePlan = Field(default_factory=HardwarePlan)
@@ -68,14 +70,30 @@ class Plan(Table):
             faults = "\n".join(f"  {explain_fault(fault)}" for fault in error.errors())
             raise InputError(f"{source} cannot be run:\n{faults}") from None
 
-    def narrowed(self, engines: list[str], workloads: list[str], rounds: int | None) -> "Plan":
-        return self.model_copy(
-            update={
-                "engines": _chosen("engine", self.engines, engines),
-                "workloads": _chosen("workload", self.workloads, workloads),
-                "rounds": rounds or self.rounds,
-            }
-        )
+    @property
+    def budget_s(self) -> float | None:
+        return seconds_in(self.budget) if self.budget else None
+
+    @property
+    def most_rounds(self) -> int | None:
+        """None if only the budget limits them."""
+        return self.rounds if "rounds" in self.model_fields_set or not self.budget else None
+
+    def narrowed(
+        self, engines: list[str], workloads: list[str], rounds: int | None, budget: str | None = None
+    ) -> "Plan":
+        changes: dict[str, Any] = {
+            "engines": _chosen("engine", self.engines, engines),
+            "workloads": _chosen("workload", self.workloads, workloads),
+        }
+        if rounds:
+            changes["rounds"] = rounds
+        if budget is not None:
+            try:
+                changes["budget"] = checked_duration(budget)
+            except ValueError as error:
+                raise InputError(f"--budget: {error}") from None
+        return self.model_copy(update=changes)
 
 
 def _chosen(what: str, tables: dict[str, Any], names: list[str]) -> dict[str, Any]:

@@ -17,6 +17,8 @@ def without_secrets(plan: Plan, redact: Redactor) -> dict[str, Any]:
         return value
 
     saved = plan.model_dump(mode="json", exclude_none=True)
+    if not plan.most_rounds:
+        del saved["rounds"]
     if not plan.accuracy:
         del saved["accuracy"]
     if not plan.adapters:

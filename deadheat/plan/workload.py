@@ -66,6 +66,10 @@ class WorkloadPlan(ContentPlan):
     peak_requests_per_s: PositiveFloat | None = None
 
     @property
+    def lists_loads(self) -> bool:
+        return bool(self.concurrency or self.rate or self.trace or self.shape)
+
+    @property
     def spike_times(self) -> tuple[float, float]:
         """When the spike begins, and how long it lasts."""
         seconds = self.seconds or DEFAULT_SECONDS

@@ -18,6 +18,7 @@ from loadgen.workloads.prose import Prose
 from loadgen.workloads.synthetic import SyntheticTraffic
 from loadgen.workloads.traffic import Seeds, Traffic
 
+_PILOT_SHARE = 0.95
 _OWN_TOKENS = 8  # After a shared prefix, it takes about this many to make a prompt unlike any other.
 
 
@@ -29,6 +30,8 @@ class Content:
     longest_output: int
     longest_request: int
     mean_output: float
+    pilot_tokens: int | None = None
+    """The length of a timed step's first reply, if replies vary and any prompt has room for a long one."""
     synthetic: bool = True
     shares_prefixes: bool = False
     features: frozenset[str] = frozenset()
@@ -118,6 +121,7 @@ class ContentMaker:
             longest_output=output.high,
             longest_request=longest,
             mean_output=output.mean,
+            pilot_tokens=output.quantile(_PILOT_SHARE) if turns == 1 and output.low < output.high else None,
             shares_prefixes=bool(prefix) or turns > 1,
         )
 

@@ -1,14 +1,15 @@
 """One launch: start, check, drive, stop."""
 
 import contextlib
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 
 from deadheat.race.accuracy import examine
-from deadheat.race.climb import has_topped_out
+from deadheat.race.course import Course
 from deadheat.race.entrants import PreparedEntrant
 from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
-from deadheat.race.observer import Observer
+from deadheat.race.observer import Observer, launch_title
 from deadheat.race.prefix_probe import probe_prefix_cache
 from deadheat.race.stepper import Stepper
 from engines import gpu
@@ -19,13 +20,13 @@ from engines.spec import EngineError
 from engines.telemetry.nvml import interconnect
 from engines.translation import flag_templates
 from reports.checks import describe_unequal
-from reports.findings.bracket import bracket, curve
-from reports.load import Load
 from reports.observations import RequestArray
 from reports.pairing import compare_requests
-from reports.run import Launch
+from reports.run import Launch, Round
 from reports.summary import Step
 from reports.sweeps.rivals import count_alike, work_pairs
+
+_SLACK_S = 3  # for starting a step's workers, and stopping the engine after it
 
 
 class Launcher:
@@ -43,9 +44,12 @@ class Launcher:
         self._gpu_baseline = gpu.memory_used([found.uuid for found in lineup.gpus])
         self._machine_problems = lineup.machine_problems()
 
-    def launch(self, entrant: PreparedEntrant, round: int) -> Launch:
-        ledger, spec = self._ledger, entrant.spec
-        resumed = ledger.launch_of(spec.id, round)
+    def launch(
+        self, entrant: PreparedEntrant, round: Round, earlier: Sequence[Sequence[Step]], within_s: float
+    ) -> Launch:
+        """`earlier` has the steps of its earlier launches. Only a launch for the curves must end `within_s`."""
+        ledger, spec, ends_at = self._ledger, entrant.spec, time.monotonic() + within_s
+        resumed = ledger.launch_of(spec.id, round.number)
         launch = resumed or ledger.new_launch(spec.id, round)
         launch.status, launch.error = "running", None
         title = self._title(launch)
@@ -57,8 +61,9 @@ class Launcher:
                 self.wait_for_gpus()
             with self._started(entrant, launch) as fleet:
                 self._describe(launch, entrant, fleet)
-                self._drive(launch, entrant, fleet, resumed=bool(resumed))
-                examine(self._lineup, ledger, launch, fleet, lambda text: self._observer.status(f"{title}, {text}"))
+                self._drive(launch, entrant, fleet, earlier, ends_at, resumed=bool(resumed))
+                if not launch.for_curves:
+                    examine(self._lineup, ledger, launch, fleet, lambda text: self._observer.status(f"{title}, {text}"))
                 launch.status = "ok"
                 ledger.save()
         except EngineError as error:
@@ -93,14 +98,14 @@ class Launcher:
             yield Fleet(engines)
 
     def _title(self, launch: Launch) -> str:
-        return f"round {launch.round}/{self._lineup.plan.rounds}, {launch.entrant}"
+        return launch_title(launch, self._lineup.plan)
 
     def _describe(self, launch: Launch, entrant: PreparedEntrant, fleet: Fleet) -> None:
         engine = fleet.first
         launch.version, launch.startup_s = engine.version, engine.startup_s
         launch.command = "\n".join(replica.command for replica in fleet.replicas)
         launch.image, launch.image_digest = engine.image, engine.image_digest
-        launch.settings, launch.facts = engine.settings, engine.facts
+        launch.settings, launch.facts, launch.build = engine.settings, engine.facts, engine.facts.get("build")
         launch.flags = flag_templates(entrant.adapter, entrant.spec)
         launch.interconnect, launch.cold_start = interconnect(entrant.spec.gpus), engine.cold_start
         for warning in fleet.warnings:
@@ -111,7 +116,15 @@ class Launcher:
         record.version, record.model = engine.version, record.model or engine.model
         self._ledger.save()
 
-    def _drive(self, launch: Launch, entrant: PreparedEntrant, fleet: Fleet, resumed: bool) -> None:
+    def _drive(
+        self,
+        launch: Launch,
+        entrant: PreparedEntrant,
+        fleet: Fleet,
+        earlier: Sequence[Sequence[Step]],
+        ends_at: float,
+        resumed: bool,
+    ) -> None:
         lineup = self._lineup
         if launch.round == 1 and not lineup.bare:
             for api in dict.fromkeys(workload.record.api for workload in lineup.workloads):
@@ -119,7 +132,9 @@ class Launcher:
                     self._warn(launch, disagreement)
         sharing = any(workload.record.shares_prefixes for workload in lineup.workloads)
         probes = not lineup.bare and (sharing or entrant.spec.settings.prefix_caching is not None)
-        for workload in lineup.workloads:
+        probes = probes and not launch.for_curves
+        workloads = [workload for workload in lineup.workloads if workload.record.searched or not launch.for_curves]
+        for workload in workloads:
             stepper = Stepper(
                 lineup=lineup,
                 ledger=self._ledger,
@@ -132,30 +147,30 @@ class Launcher:
             )
             if not lineup.bare:
                 self._compare_warm_up(launch, workload.name, stepper.warm_up())
-            self._climb(stepper)
+            course = self._course(stepper, launch, earlier)
+            if launch.for_curves:
+                course.run_listed(workload.loads, fits=lambda seconds: time.monotonic() + seconds + _SLACK_S < ends_at)
+            else:
+                course.run_round()
             resumed = stepper.saw_next_step
-            if probes or entrant.spec.endpoint or workload is not lineup.workloads[-1]:
+            if probes or entrant.spec.endpoint or workload is not workloads[-1]:
                 stepper.settle()
         if probes:  # Last, so that its prompts are in no cache during a step.
             self._observer.status(f"{self._title(launch)}: probing its prefix cache")
             launch.prefix_probe = probe_prefix_cache(lineup, fleet.first)
 
-    def _climb(self, stepper: Stepper) -> None:
-        workload, steps = stepper.workload, []
-        for load in workload.loads:
-            steps.append(stepper.measure(load, "listed"))
-            if workload.plan.shape == "auto" and has_topped_out(steps):
-                break
-        if workload.record.searched:
-            search = workload.search(self._first_bracket(steps[0]))
-            while wanted := search.next_level(steps):
-                steps.append(stepper.measure(Load.of(workload.load_kind, wanted), "search"))
-
-    def _first_bracket(self, later: Step) -> tuple[float | None, float | None]:
-        first = self._ledger.launch_of(later.entrant, 1) if later.round > 1 else None
-        records = self._ledger.steps_of(first) if first else []
-        low, high = bracket(curve(self._ledger.analysis.step(r) for r in records if r.workload == later.workload))
-        return low.load.level if low else None, high.load.level if high else None
+    def _course(self, stepper: Stepper, launch: Launch, earlier: Sequence[Sequence[Step]]) -> Course:
+        lineup, ledger, workload = self._lineup, self._ledger, stepper.workload
+        records = (record for record in ledger.steps_of(launch) if record.workload == workload.name)
+        return Course(
+            workload=workload,
+            windows=lineup.windows(workload),
+            seed=stepper.seed,
+            measure=stepper.measure,
+            warm_up=stepper.warm_up_lives,
+            earlier=[[step for step in steps if step.workload == workload.name] for steps in earlier],
+            steps=[ledger.analysis.step(record) for record in records],
+        )
 
     def _compare_warm_up(self, launch: Launch, workload: str, requests: RequestArray) -> None:
         earlier = self._warm_ups.setdefault((workload, launch.round), {})

@@ -13,8 +13,8 @@ from loadgen.errors import InputError
 from reports.analysis import Analysis
 from reports.export import write_derived
 from reports.folder import RunFolder
-from reports.run import Launch, Run, StepRecord
-from reports.summary import Summary
+from reports.run import Launch, Round, Run, StepRecord
+from reports.summary import Step, Summary
 
 
 class Ledger:
@@ -30,6 +30,7 @@ class Ledger:
             plan=without_secrets(lineup.plan, lineup.redact),
             salt=secrets.token_hex(8),
             rounds=lineup.plan.rounds,
+            budget_s=lineup.plan.budget_s,
             margin=lineup.plan.margin,
             host=describe_host(lineup.gpus),
             on_cluster=lineup.venue.is_cluster,
@@ -65,9 +66,10 @@ class Ledger:
         standing = (launch for launch in self.run.launches if launch.status != "superseded" and not launch.is_control)
         return next((launch for launch in standing if (launch.entrant, launch.round) == (entrant, round)), None)
 
-    def new_launch(self, entrant: str, round: int) -> Launch:
-        name = _file_name(f"{self._id_prefix}{len(self.run.launches) + 1:03}", entrant, f"r{round}")
-        self.run.launches.append(Launch(id=name, entrant=entrant, round=round, started_at=_now()))
+    def new_launch(self, entrant: str, round: Round) -> Launch:
+        name = _file_name(f"{self._id_prefix}{len(self.run.launches) + 1:03}", entrant, f"r{round.number}")
+        launch = Launch(id=name, entrant=entrant, round=round.number, for_curves=round.for_curves, started_at=_now())
+        self.run.launches.append(launch)
         self.save()
         return self.run.launches[-1]
 
@@ -84,6 +86,12 @@ class Ledger:
 
     def steps_of(self, launch: Launch) -> list[StepRecord]:
         return [step for step in self.run.steps if step.launch == launch.id and step.status == "complete"]
+
+    def earlier_steps(self, entrant: str) -> list[list[Step]]:
+        """Of each round that the entrant has finished, in order."""
+        own = (x for x in self.run.launches if (x.entrant, x.status) == (entrant, "ok") and not x.is_control)
+        rounds = sorted((launch for launch in own if not launch.for_curves), key=lambda launch: launch.round)
+        return [[self.analysis.step(record) for record in self.steps_of(launch)] for launch in rounds]
 
 
 def _resumed(run: Run, fresh: Run) -> Run:

@@ -19,6 +19,7 @@ from deadheat.race.content import ContentMaker
 from deadheat.race.entrants import adapter_for, among, model_and_revision, prepare_entrant
 from deadheat.race.skipping import sift
 from deadheat.race.venue import Venue
+from deadheat.race.windows import Windows
 from deadheat.race.workloads import PreparedWorkload
 from engines.gpu import Gpu
 from engines.lifecycle import check_machine
@@ -60,13 +61,14 @@ class Lineup:
                 max_context=max_context and max_context - _template_room(workload),
                 ignore_eos=all_ignore_eos if workload.ignore_eos is None else workload.ignore_eos,
             )
-            self.workloads.append(PreparedWorkload(name, maker, bare))
+            self.workloads.append(PreparedWorkload(name, maker, bare=bare, on_cluster=self.venue.is_cluster))
         asked = {} if bare else plan.accuracy
         self.tasks = [PreparedTask(name, plan, self.tokenizer, prose, max_context) for name in asked]
         demands = [*(workload.demand for workload in self.workloads), *(task.demand for task in self.tasks)]
         self.demand = functools.reduce(_greater, demands)
         prepared = [prepare_entrant(setup, plan, self.demand, self.venue) for setup in setups]
         self.entrants, skipped = sift(prepared)
+        self._entrant_count = len(self.entrants)  # A heat on a cluster narrows `entrants` to its own.
         self.redact = Redactor()
         for entrant in prepared:
             for spec in entrant.replicas:
@@ -80,6 +82,9 @@ class Lineup:
     def gpus(self) -> list[Gpu]:
         in_use = [name for entrant in self.entrants for name in entrant.gpus]
         return among(self.venue.gpus, in_use) if in_use else []
+
+    def windows(self, workload: PreparedWorkload) -> Windows:
+        return Windows.within(workload.plan, self.plan.budget_s, self._entrant_count, len(self.workloads))
 
     def plan_problems(self) -> list[str]:
         problems = list(self._setbacks)
@@ -102,7 +107,7 @@ class Lineup:
         return found
 
     def beyond_this_machine(self) -> Iterator[str]:
-        searched = (w for w in self.workloads if w.load_kind == "concurrency" and w.record.searched)
+        searched = (w for w in self.workloads if w.load_kind == "concurrency" and (w.record.searched or w.climbs))
         try:
             claim_open_files(max([self.demand.top_concurrency, *(w.demand.max_concurrency for w in searched)]))
         except InputError as error:

@@ -1,6 +1,14 @@
 """What a race tells whoever is watching."""
 
+from deadheat.plan.model import Plan
+from reports.run import Launch
 from reports.summary import Step
+
+
+def launch_title(launch: Launch, plan: Plan) -> str:
+    if launch.for_curves:
+        return f"curves, {launch.entrant}"
+    return f"round {launch.round}{'' if plan.budget else f'/{plan.rounds}'}, {launch.entrant}"
 
 
 class Observer:

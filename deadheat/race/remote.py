@@ -1,12 +1,13 @@
 """What a race asks of a venue that has machines besides this one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
 from deadheat.race.venue import Venue
+from reports.run import Round
 
 
 class Remote(Venue, ABC):
@@ -17,8 +18,20 @@ class Remote(Venue, ABC):
         """Why this plan cannot be raced there."""
 
     @abstractmethod
-    def send_out(self, lineup: Lineup, ledger: Ledger, observer: Observer) -> None:
-        """Run every launch of an engine that we start, and return when they have ended."""
+    def rounds_at_once(self, lineup: Lineup) -> int:
+        """How many it has room for."""
+
+    @abstractmethod
+    def send_out(
+        self,
+        wave: Sequence[Round],
+        within_s: float,
+        lineup: Lineup,
+        ledger: Ledger,
+        observer: Observer,
+        on_round_ended: Callable[[int], None],
+    ) -> None:
+        """Run these rounds' launches of the engines that we start, and return when they end or the race is stopped."""
 
 
 def remote_problems(lineup: Lineup) -> list[str]:

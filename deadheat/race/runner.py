@@ -1,21 +1,24 @@
-"""A race from start to finish: for each round, a launch of each entrant."""
+"""A race from start to finish: rounds of launches, for as long as the scheduler has more."""
 
+import time
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from deadheat.plan.model import Plan
-from deadheat.race.entrants import PreparedEntrant
 from deadheat.race.estimate import Countdown
 from deadheat.race.launcher import Launcher
 from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
 from deadheat.race.observer import Observer
-from deadheat.race.order import running_order, stops_for_unequal_work
 from deadheat.race.remote import Remote, remote_problems
+from deadheat.race.scheduler import Scheduler, did_unequal_work
 from deadheat.race.venue import Venue
 from engines.interrupts import stop_signals_interrupt, uninterrupted
 from loadgen.errors import InputError
 from reports.analysis import Analysis
 from reports.folder import RunFolder
+from reports.run import Launch, Round
 
 
 def run_race(
@@ -33,10 +36,7 @@ def run_race(
         ledger = Ledger.opened(folder, lineup, resume)
         try:
             _announce(lineup, observer)
-            if isinstance(venue, Remote):
-                venue.send_out(lineup, ledger, observer)
-            if ledger.run.status == "running":
-                _run_rounds(lineup, ledger, observer)
+            _Race(lineup, ledger, observer).run()
         except KeyboardInterrupt:
             observer.status("interrupted: writing the report")
         finally:
@@ -53,27 +53,82 @@ def _announce(lineup: Lineup, observer: Observer) -> None:
         observer.note(note)
 
 
-def _run_rounds(lineup: Lineup, ledger: Ledger, observer: Observer) -> None:
-    launcher, unstartable = Launcher(lineup, ledger, observer), set()
-    rounds = {round: _due_in(round, lineup, ledger) for round in range(1, lineup.plan.rounds + 1)}
-    countdown = Countdown(lineup, [entrant for due in rounds.values() for entrant in due])
-    for round, due in rounds.items():
-        for entrant in due:
-            observer.time_left(countdown.left_s())
-            name = entrant.spec.id
-            ran = name not in unstartable and launcher.launch(entrant, round).status == "ok"
-            countdown.launch_ended(ran)
-            if not any(launch.version for launch in ledger.run.launches if launch.entrant == name):
-                unstartable.add(name)
-        if any(rounds[later] for later in rounds if later > round) and (due or round == 1):
-            summary = ledger.publish()
-            if round == 1 and stops_for_unequal_work(lineup, summary, observer):
-                ledger.run.status = "stopped"
+class _Race:
+    def __init__(self, lineup: Lineup, ledger: Ledger, observer: Observer) -> None:
+        self._lineup, self._ledger, self._observer = lineup, ledger, observer
+        plan = lineup.plan
+        self._scheduler = Scheduler(ledger.run, ledger.analysis.summary, most_rounds=plan.most_rounds, seed=plan.seed)
+        self._remote = lineup.venue if isinstance(lineup.venue, Remote) else None
+        self._here = {e.spec.id: e for e in lineup.entrants if e.spec.endpoint or not self._remote}
+        self._countdown = Countdown(lineup)
+        self._published: set[int] = set()
+
+    def run(self) -> None:
+        run = self._ledger.run
+        for wave in self._scheduler.waves(self._remote.rounds_at_once(self._lineup) if self._remote else 1):
+            if run.stopped:
+                for answer in self._ledger.publish().answers:
+                    self._observer.note(f"{answer.sentence}\nThere is time left, so the curves are drawn next.")
+            began, launches = time.monotonic(), len(run.launches)
+            try:
+                self._run_wave(wave)
+            finally:
+                downloads_s = _downloads_s(run.launches[launches:])
+                self._scheduler.spend(wave, max(time.monotonic() - began - downloads_s, 0))
+
+    def _run_wave(self, wave: Sequence[Round]) -> None:
+        ledger, ends_at = self._ledger, time.monotonic() + self._scheduler.left_s()
+        if ledger.run.budget_s:
+            self._observer.time_left(self._scheduler.left_s())
+        if self._remote:
+            share_s = self._scheduler.left_s() / max(len(wave[0].entrants), 1)
+            self._remote.send_out(wave, share_s, self._lineup, ledger, self._observer, self._round_ended)
+        for round in wave:
+            if ledger.run.status != "running":
                 return
-    ledger.run.status = "complete"
+            due = self._due_in(round)
+            for done, name in enumerate(due):
+                self._launch(name, round, (ends_at - time.monotonic()) / (len(due) - done))
+            if due or (round.number == 1 and round.number not in self._published):
+                self._round_ended(round.number)
+
+    def _launch(self, name: str, round: Round, within_s: float) -> None:
+        run, began = self._ledger.run, time.monotonic()
+        if not run.budget_s:
+            to_go = (name for later in run.planned[round.number - 1 :] for name in self._due_in(later))
+            self._observer.time_left(self._countdown.left_s(to_go))
+        launch = self._launcher.launch(self._here[name], round, self._ledger.earlier_steps(name), within_s)
+        self._countdown.launch_ended(name, time.monotonic() - began, ran=launch.status == "ok")
+
+    def _due_in(self, round: Round) -> list[str]:
+        launches = {name: self._ledger.launch_of(name, round.number) for name in round.entrants if name in self._here}
+        return [name for name, launch in launches.items() if not launch or launch.status != "ok"]
+
+    def _round_ended(self, number: int) -> None:
+        """Write the report so far, if more may follow."""
+        run, plan = self._ledger.run, self._lineup.plan
+        if run.stopped or number == plan.most_rounds:
+            return
+        self._published.add(number)
+        summary = self._ledger.publish()
+        if number == 1 and not plan.allow_unequal_work and did_unequal_work(summary):
+            run.status = "stopped"
+            self._observer.warning(
+                "Stopped after round 1: the entrants did unequal work, so more rounds could not rank them. "
+                "Mend that, or set allow_unequal_work = true (--allow-unequal-work)."
+            )
+
+    @cached_property
+    def _launcher(self) -> Launcher:
+        return Launcher(self._lineup, self._ledger, self._observer)
 
 
-def _due_in(round: int, lineup: Lineup, ledger: Ledger) -> list[PreparedEntrant]:
-    ours = [e for e in running_order(lineup, round) if e.spec.endpoint or not lineup.venue.is_cluster]
-    launches = (ledger.launch_of(entrant.spec.id, round) for entrant in ours)
-    return [entrant for entrant, done in zip(ours, launches, strict=True) if not done or done.status != "ok"]
+def _downloads_s(launches: Sequence[Launch]) -> float:
+    """On a cluster, heats download side by side, so only the slowest one's time is taken off."""
+    by_heat: dict[int | None, float] = {}
+    for launch in launches:
+        if start := launch.cold_start:
+            heat = launch.place.heat if launch.place else None
+            weights_s = start.download_s if start.warm.get("weights") is False else None
+            by_heat[heat] = by_heat.get(heat, 0) + (start.pull_s or 0) + (weights_s or 0)
+    return max(by_heat.values(), default=0)

@@ -4,63 +4,106 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reports.findings.bracket import Bracket, bracket, curve
+from reports.findings.bracket import (
+    Bracket,
+    Crossing,
+    Slope,
+    bracket,
+    crossing,
+    curve,
+    few_errors,
+    is_near,
+    slope_of,
+    strain,
+)
+from reports.run import ON_THE_CURVE, Role
 from reports.summary import Step
 
-_MOST_STEPS = 24
+STRIDE = 1.09
+"""From a load that is thought to be near capacity to the next."""
+CLIFF_STRIDE = 1.02
+"""The same below a cliff of errors, where no slope shows how far up it is."""
+_MOST_STEPS = 16
+_PAST_THE_TARGET = 1.2  # Latency grows about as load does, so a leap aims just beyond the target.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
+    role: Role
     whole_numbers: bool
+    start: float
     floor: float
     ceiling: float
     most_open: int
     """A rate is not raised further once so many requests were open at once."""
-    min_requests: int
-    """A listed step that ends up in the bracket with fewer is run again for longer. 0 if steps cannot be."""
-    earlier: tuple[float | None, float | None] = (None, None)
-    """The first round's bracket."""
+    stride: float | None = None
+    """If `start` is thought to be near capacity. Otherwise the search leaps."""
+    guide: Slope | None = None
+    min_requests: int = 0
+    """A listed step that ends up in the bracket with fewer is run again for longer."""
 
     def next_level(self, steps: Sequence[Step]) -> float | None:
         """Given the launch's steps so far, in order. None when the search is over."""
-        searched = [step.load.level for step in steps if step.role == "search"]
-        if len(searched) >= _MOST_STEPS or not any(step.requests.ok or step.requests.failed for step in steps):
+        tried = [step.load.level for step in steps if step.role == self.role]
+        own = curve(steps, ON_THE_CURVE if self.role in ON_THE_CURVE else [self.role])
+        if len(tried) >= _MOST_STEPS or (own and not any(step.requests.ok or step.requests.failed for step in own)):
             return None
-        found = bracket(curve(steps))
-        # With fewer requests than streams, a listed step never had its load on. A search step has enough.
-        wanted = self._narrower(found) if any(found) else steps[0].load.level
-        if wanted and wanted not in searched:
-            return wanted
-        short = (step for step in found if step and step.role == "listed" and step.requests.sent < self.min_requests)
-        return next((step.load.level for step in short if step.load.level not in searched), None)
+        ends = bracket(own)
+        if not self._is_found(ends, crossing(own, self.guide)):
+            begins = not own or (self.stride and not tried)
+            wanted = self._rounded(self.start) if begins else self._narrower(ends, tried)
+            if wanted and wanted not in tried:
+                return wanted
+        short = (step for step in ends if step and step.role == "listed" and step.requests.sent < self.min_requests)
+        return next((step.load.level for step in short if step.load.level not in tried), None)
 
-    def _narrower(self, found: Bracket) -> float | None:
-        low = found.low.load.level if found.low else 0
-        high = found.high.load.level if found.high else math.inf
-        if low and high / low <= self._close_enough:
-            return None
-        if not low:
-            guesses = [max(high / 2, self.floor)]
-        elif high == math.inf:
-            crowded = found.low and found.low.client and found.low.client.peak_open >= self.most_open
-            guesses = [] if crowded else [min(2 * low, self.ceiling)]
-        else:
-            guesses = [math.sqrt(low * high)]
-        rounded = (self._rounded(guess) for guess in [*self._hints(), *guesses])
-        return next((guess for guess in rounded if low < guess < high and self.floor <= guess <= self.ceiling), None)
-
-    def _hints(self) -> list[float]:
-        """The earlier bracket, and then one bracket's width either side of it."""
-        low, high = self.earlier
+    def _is_found(self, ends: Bracket, reached: Crossing | None) -> bool:
+        """Random arrivals make any one step's latency a matter of luck, so a rate is always bracketed."""
+        low, high = ends
+        if self.whole_numbers and reached and reached.slope and any(step and is_near(step) for step in ends):
+            return True
         if not (low and high):
-            return [low] if low else []
-        return [low, high, high * high / low, low * low / high]
+            return False
+        slack = 1.01  # for the rounding of loads
+        return high.load.level <= low.load.level * (STRIDE if few_errors(high) else CLIFF_STRIDE) * slack
 
-    @property
-    def _close_enough(self) -> float:
-        """Three bisections of a doubling. Near saturation latency leaps with the rate, so that takes a fourth."""
-        return 1.1 if self.whole_numbers else 1.05
+    def _narrower(self, ends: Bracket, tried: Sequence[float]) -> float | None:
+        low = ends.low.load.level if ends.low else 0
+        high = ends.high.load.level if ends.high else math.inf
+        if high == math.inf and ends.low and ends.low.client and ends.low.client.peak_open >= self.most_open:
+            return None
+        guess = _between(ends) if low and high < math.inf else _leap(ends)
+        if self.stride and (low in tried) != (high in tried):  # Each miss doubles the stride.
+            stride = min(self.stride ** (2 ** (len(tried) - 1)), 2)
+            nearby = low * stride if low in tried else high / stride
+            is_open_ended = not low or high == math.inf
+            guess = nearby if is_open_ended else (min if low in tried else max)(nearby, guess)
+        if self.whole_numbers:
+            guess = min(max(guess, low + 1), high - 1)
+        level = self._rounded(guess)
+        return level if low < level < high else None
 
     def _rounded(self, guess: float) -> float:
+        guess = min(max(guess, self.floor), self.ceiling)
         return round(guess) if self.whole_numbers else float(f"{guess:.3g}")
+
+
+def _leap(ends: Bracket) -> float:
+    if ends.low:
+        return ends.low.load.level * _clip(_PAST_THE_TARGET / (strain(ends.low) or 0.6), _PAST_THE_TARGET, 4)
+    assert ends.high
+    missed_by = (few_errors(ends.high) and strain(ends.high)) or math.inf
+    return ends.high.load.level / _clip(_PAST_THE_TARGET * missed_by, _PAST_THE_TARGET, 4)
+
+
+def _between(ends: Bracket) -> float:
+    """Where the slope points, but well inside the bracket, since latency may leap anywhere in it."""
+    low, high = ends
+    assert low and high
+    slope = slope_of(ends)
+    share = _clip(Crossing(low, slope).share, 0.25, 0.75) if slope else 0.5
+    return low.load.level * math.pow(high.load.level / low.load.level, share)
+
+
+def _clip(value: float, least: float, most: float) -> float:
+    return min(max(value, least), most)

@@ -6,14 +6,13 @@ import secrets
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
 from deadheat.race.entrants import PreparedEntrant
 from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
-from deadheat.race.observer import Observer
+from deadheat.race.observer import Observer, launch_title
 from deadheat.race.review import review_step
 from deadheat.race.workloads import PreparedWorkload
 from engines.fleet import Fleet
@@ -31,10 +30,12 @@ from loadgen.sizing import workers_needed
 from loadgen.step import StepResult, run_step
 from loadgen.workloads.traffic import Seeds
 from reports import units
+from reports.counting import why_left_out
+from reports.findings.reasons import Reason
 from reports.folder import write_whole
 from reports.load import Load
 from reports.observations import COLUMNS, RequestArray, observe
-from reports.run import Launch, StepRecord
+from reports.run import Launch, Role, StepRecord
 from reports.summary import Step
 
 _WARM_UP_STREAMS = 4
@@ -61,10 +62,12 @@ class Stepper:
         self._lineup, self._ledger, self._observer = lineup, ledger, observer
         self._entrant, self._fleet, self._launch = entrant, fleet, launch
         self._destinations = fleet.destinations(workload.record.api)
-        self._already_run = [step for step in ledger.steps_of(launch) if step.workload == workload.name]
-        self._seed = f"{lineup.plan.seed}/{workload.name}/{launch.round}"
+        self.seed = f"{lineup.plan.seed}/{workload.name}/{launch.round}"
+        self.warm_up_lives: dict[int, float] = {}
+        """The seconds that the warm-up's conversations took, by their number."""
         self._lifetime_s = workload.content.mean_output * _QUICK_TOKEN_S
         self._left_work = False
+        self._workers_factor = 1
 
     def warm_up(self) -> RequestArray:
         """Send each replica a few unmeasured requests, the same for every entrant, and return the first one's."""
@@ -79,21 +82,30 @@ class Stepper:
                     raise KeyboardInterrupt
                 requests = observe(read_groups(path, COLUMNS), (0, 0), False, count_chunks(path)).requests
         self._fleet.raise_if_dead()
-        if requests["ok"].any():
-            self._lifetime_s = requests["e2e_ms"][requests["ok"]].min() / 1e3
+        if len(ok := requests[requests["ok"]]):
+            self._lifetime_s = ok["e2e_ms"].min() / 1e3
+            last_turns = ok[ok["turn"] == ok["turn"].max()]
+            self.warm_up_lives = {streams * len(self._destinations): float(last_turns["end_ns"].mean()) / 1e9}
         return requests
 
-    def measure(self, load: Load, role: Literal["listed", "search"]) -> Step:
-        for record in self._already_run:
-            if (record.load, record.role) == (load, role):
-                self._already_run.remove(record)
-                return self._ledger.analysis.step(record)
+    def measure(self, load: Load, role: Role, schedule: Schedule) -> Step:
+        """A step that something else held back is run again, once."""
+        record, step = self._run(load, role, schedule)
+        if self.workload.as_listed or not (flag := why_left_out(step, if_disturbed=True)):
+            return step
+        record.status, self.saw_next_step = "superseded", True
+        if "client_limited" in step.flags:
+            self._workers_factor *= 2
+        reason = Reason(flag, {"entrant": step.entrant, "load": units.load(load)})
+        self._observer.note(f"Running that step again: {reason}.")
+        return self._run(load, role, schedule)[1]
+
+    def _run(self, load: Load, role: Role, schedule: Schedule) -> tuple[StepRecord, Step]:
         fresh_text, self.saw_next_step = self.saw_next_step, False
         ledger, launch, label = self._ledger, self._launch, units.load(load)
         step_id = ledger.new_step_id(launch, self.workload.name, label)
-        recording = f"recordings/{step_id}.parquet"
-        schedule = (self.workload.schedule if role == "listed" else self.workload.longer_schedule)(load, self._seed)
-        salt = f"{role}/{sorted(load.items())}/{secrets.token_hex(8) if fresh_text else ''}"
+        recording, text_key = f"recordings/{step_id}.parquet", self._text_key(load, role)
+        salt = f"{text_key}/{secrets.token_hex(8) if fresh_text else ''}"
         self.settle()
         with self._fleet.sampler() as sampler:
             result = self._drive(label, self._destinations, schedule, ledger.folder.new_file(recording), salt)
@@ -110,9 +122,11 @@ class Stepper:
             telemetry=self._save(step_id, sampler.since(result.origin_ns)),
             window_ns=result.window_ns,
             timed=bool(schedule.seconds),
-            phases=_spans(self.workload.phases(*load.values())),
+            phases=_spans(self.workload.phases(load.level)),
             client=result.client,
             fresh_text=fresh_text,
+            text_key=text_key,
+            warm_users=schedule.warm_start.users if schedule.warm_start else None,
             error=result.error,
         )
         ledger.run.steps.append(record)
@@ -123,7 +137,14 @@ class Stepper:
             self._observer.step_ended(step := ledger.analysis.step(record))
         if step.e2e_ms.p50:
             self._lifetime_s = step.e2e_ms.p50 / 1e3
-        return step
+        return record, step
+
+    def _text_key(self, load: Load, role: Role) -> str:
+        """Each entrant's search chooses its own loads, so their first steps share one text, their second another."""
+        if role == "listed":
+            return f"{role}/{load.level}"
+        before = (step for step in self._ledger.steps_of(self._launch) if step.workload == self.workload.name)
+        return f"{role}/{sum(step.role == role for step in before)}"
 
     def settle(self) -> None:
         """Wait until the engine has dropped the requests that the last step cancelled."""
@@ -142,8 +163,7 @@ class Stepper:
 
     @property
     def _title(self) -> str:
-        launch = self._launch
-        return f"round {launch.round}/{self._lineup.plan.rounds}, {launch.entrant}, {self.workload.name}"
+        return f"{launch_title(self._launch, self._lineup.plan)}, {self.workload.name}"
 
     def _drive(
         self, label: str, destinations: tuple[Destination, ...], schedule: Schedule, recording: Path, salt: str
@@ -152,7 +172,7 @@ class Stepper:
         job = Job(
             destinations=destinations,
             balance=self._entrant.balance,
-            traffic=self.workload.content.traffic(Seeds(self._seed, f"{self._seed}/{self._ledger.run.salt}/{salt}")),
+            traffic=self.workload.traffic(Seeds(self.seed, f"{self.seed}/{self._ledger.run.salt}/{salt}"), schedule),
             schedule=schedule,
             timeout_s=plan.timeout_s,
             silence_timeout_s=plan.silence_timeout_s,
@@ -189,9 +209,8 @@ class Stepper:
             schedule.arrivals.peak_rate if schedule.arrivals else (schedule.concurrency or 1) / self._lifetime_s
         )
         cores = self._lineup.venue.load_cores(hardware.client_cpus)
-        wanted = hardware.load_workers or workers_needed(
-            per_second * self.workload.content.mean_output, per_second, cores
-        )
+        needed = workers_needed(per_second * self.workload.content.mean_output, per_second, cores)
+        wanted = hardware.load_workers or min(needed * self._workers_factor, cores)
         return min(count for count in (wanted, schedule.concurrency, schedule.requests, schedule.max_open) if count)
 
     def _review(self, record: StepRecord, result: StepResult) -> None:

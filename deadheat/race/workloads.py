@@ -6,32 +6,40 @@ from typing import Any
 
 from deadheat.plan.workload import DEFAULT_SECONDS, WorkloadPlan
 from deadheat.race.content import Content, ContentMaker
-from deadheat.race.search import Search
 from engines.spec import Demand
 from loadgen import limits
 from loadgen.arrivals import Phase, Shaped, Steady, ramp, spike
-from loadgen.schedule import Schedule
+from loadgen.schedule import Schedule, WarmStart
+from loadgen.workloads.pilot import WithPilot
+from loadgen.workloads.traffic import Seeds, Traffic
 from reports.load import Load
 from reports.run import Workload
-from reports.targets import parse_targets, requests_for
 
 GUESSED_TOKEN_S = 0.025
 """For sizing and time estimates, until an engine has been seen."""
 _OPEN_LOOP_STREAMS = 1024
-_MIN_REQUESTS, _MAX_SECONDS = 200, 120.0
+_USUAL_LOADS, _USUAL_SLOTS = (1, 4, 16), 64
+# How far off a capacity can be in every round alike, with evenly spaced users and with random arrivals.
+_EVEN_ERROR, _RANDOM_ERROR = 0.01, 0.02
 
 
 class PreparedWorkload:
-    def __init__(self, name: str, maker: ContentMaker, bare: bool) -> None:
+    def __init__(self, name: str, maker: ContentMaker, *, bare: bool, on_cluster: bool) -> None:
         self.name, self.plan = name, maker.workload
         self.content = content = maker.make()
-        self.load_kind, self.levels = _levels(self.plan)
+        self.as_listed = bare or bool(self.plan.requests)
+        """Whether it sends the listed steps and no others: no scout, search, warm start or repeat."""
+        is_steady = not (self.as_listed or content.trace or self.plan.shape in ("ramp", "spike"))
+        self.climbs = self.plan.shape == "auto" or (is_steady and not self.plan.lists_loads and not self.plan.slo)
+        """Whether its loads rise only until throughput stops rising."""
+        self.load_kind, self.levels = _levels(self.plan, self.climbs)
+        self.starts_warm = is_steady and self.load_kind == "rate"
         self.demand = self._demand(content)
         self.record = Workload(
             name=name,
             api=self.plan.api,
             description="; ".join(filter(None, [content.description, _describe_load(self.plan)])),
-            traffic=_traffic_keys(self.plan),
+            traffic=_traffic_keys(self.plan, self.load_kind, self.levels),
             temperature=self.plan.temperature,
             ignore_eos=maker.ignore_eos,
             synthetic=content.synthetic,
@@ -40,57 +48,44 @@ class PreparedWorkload:
             notes=list(content.notes),
             digest=content.digest or None,
             slo=self.plan.slo or {},
-            searched=bool(self.plan.slo) and not bare,
+            searched=bool(self.plan.slo) and not self.as_listed,
             max_concurrency=self.demand.max_concurrency,
             peak_requests_per_s=self.plan.peak_requests_per_s,
+            # Pairing cancels what a round's traffic or node does to all entrants. Dealt lengths leave little of that.
+            interval="welch" if content.synthetic and not content.trace and not on_cluster else "paired",
         )
+        is_even = self.load_kind == "concurrency" or self.record.has_even_arrivals
+        self.record.shared_error = _EVEN_ERROR if is_even else _RANDOM_ERROR
+        self.needs_bill_steps = is_steady and is_even and bool(self.plan.peak_requests_per_s)
 
     @property
     def loads(self) -> list[Load]:
         return [Load.of(self.load_kind, level) for level in self.levels]
 
-    def schedule(self, load: Load, seed: str) -> Schedule:
-        plan, level = self.plan, load[self.load_kind]
-        if self.content.trace:
-            return Schedule(arrivals=self.content.trace(level), max_open=plan.max_open)
-        seconds = None if plan.requests else plan.seconds or DEFAULT_SECONDS
-        if self.load_kind == "concurrency":
-            return Schedule(concurrency=int(level), seconds=seconds, requests=plan.requests)
-        pattern = (plan.arrival or "poisson", plan.burstiness or Steady.burstiness, seed)
-        if phases := self.phases(level):
-            return Schedule(arrivals=Shaped(Steady(1, *pattern), phases), max_open=plan.max_open)
-        return Schedule(
-            arrivals=Steady(level, *pattern), seconds=seconds, requests=plan.requests, max_open=plan.max_open
-        )
-
-    def longer_schedule(self, load: Load, seed: str) -> Schedule:
-        """For a step that may bracket capacity, and so needs enough requests for the targets."""
-        plan, schedule = self.plan, self.schedule(load, seed)
-        if schedule.seconds:
-            return replace(schedule, min_requests=self._min_requests, max_seconds=plan.max_seconds or _MAX_SECONDS)
-        if not schedule.requests:
-            return schedule
-        in_proportion = math.ceil(schedule.requests * load[self.load_kind] / self.levels[-1])
-        return replace(
-            schedule, requests=max(schedule.requests, in_proportion, self._min_requests, schedule.concurrency or 0)
-        )
-
-    def search(self, earlier: tuple[float | None, float | None]) -> Search:
-        closed, schedule = self.load_kind == "concurrency", self.schedule(self.loads[0], "")
-        return Search(
-            whole_numbers=closed,
-            floor=1 if closed else self.levels[0] / (2 if self.content.trace else 16),  # A slower trace takes longer.
-            ceiling=self.demand.max_concurrency if closed else min(self.levels[-1] * 64, limits.RATE),
-            most_open=self.demand.max_concurrency,
-            min_requests=self._min_requests if schedule.seconds or schedule.requests else 0,
-            earlier=earlier,
-        )
-
     @property
-    def _min_requests(self) -> int:
-        """A step of so many requests has no time limit, so it is only lengthened as far as it must be."""
-        wanted = self.plan.min_requests or (0 if self.plan.requests else _MIN_REQUESTS)
-        return max(wanted, requests_for(parse_targets(self.plan.slo or {})))
+    def most_open(self) -> int:
+        """The most users that a search or a scout may have."""
+        return min(self.demand.max_concurrency, self.plan.max_open or limits.STREAMS)
+
+    def schedule(self, load: Load, seed: str, *, for_bill: bool = False) -> Schedule:
+        plan = self.plan
+        if self.content.trace:
+            return Schedule(arrivals=self.content.trace(load.level), max_open=plan.max_open)
+        seconds = None if plan.requests else plan.seconds or DEFAULT_SECONDS
+        steady = Schedule(seconds=seconds, requests=plan.requests, mean_output=self.content.mean_output)
+        if load.is_closed:
+            return replace(steady, concurrency=int(load.level))
+        process = "poisson" if for_bill else plan.arrival or "poisson"
+        pattern = (process, plan.burstiness or Steady.burstiness, seed)
+        if phases := self.phases(load.level):
+            return Schedule(arrivals=Shaped(Steady(1, *pattern), phases), max_open=plan.max_open)
+        return replace(steady, arrivals=Steady(load.level, *pattern), max_open=plan.max_open)
+
+    def traffic(self, seeds: Seeds, schedule: Schedule) -> Traffic:
+        traffic, tokens = self.content.traffic(seeds), self.content.pilot_tokens
+        if not (tokens and schedule.seconds):
+            return traffic
+        return WithPilot(traffic, WarmStart.first_index if schedule.warm_start else 0, tokens)
 
     def phases(self, rate: float) -> tuple[Phase, ...]:
         plan, seconds = self.plan, self.plan.seconds or DEFAULT_SECONDS
@@ -103,6 +98,9 @@ class PreparedWorkload:
         if self.load_kind == "concurrency":
             top = int(self.levels[-1])
             most = plan.max_concurrency or min(4 * top if plan.slo else top, limits.STREAMS)
+            if not (plan.lists_loads or self.as_listed):  # Engines with fixed slots could not hold all that may come.
+                most = plan.max_concurrency or _OPEN_LOOP_STREAMS
+                top = min(most, _USUAL_SLOTS)
         else:
             most = plan.max_concurrency or _OPEN_LOOP_STREAMS
             arrivals = self.schedule(self.loads[-1], "").arrivals
@@ -120,7 +118,7 @@ class PreparedWorkload:
         )
 
 
-def _levels(plan: WorkloadPlan) -> tuple[str, list[float]]:
+def _levels(plan: WorkloadPlan, climbs: bool) -> tuple[str, list[float]]:
     if plan.trace:
         return "speed", sorted(set(plan.speed or [1]))
     if plan.rate:
@@ -133,13 +131,17 @@ def _levels(plan: WorkloadPlan) -> tuple[str, list[float]]:
         case "auto":
             most = min(plan.max_concurrency or _OPEN_LOOP_STREAMS, plan.requests or 2**31)
             streams = [*(2**power for power in range(most.bit_length())), most]
+        case _ if climbs:
+            most = plan.max_concurrency or _OPEN_LOOP_STREAMS
+            doubled = (2**power for power in range(5, most.bit_length()))
+            streams = [*(count for count in _USUAL_LOADS if count <= most), *doubled, most]
         case _:
             most = min(plan.max_concurrency or 16, plan.requests or 16)
-            streams = plan.concurrency or [count for count in (1, 4, 16) if count <= most]
+            streams = plan.concurrency or [count for count in _USUAL_LOADS if count <= most]
     return "concurrency", sorted(set(streams))
 
 
-def _traffic_keys(plan: WorkloadPlan) -> dict[str, Any]:
+def _traffic_keys(plan: WorkloadPlan, kind: str, levels: list[float]) -> dict[str, Any]:
     """Paths are left out, as the digest stands for a file. With targets, the search makes the listed loads moot."""
     paths = {"file", "trace"}
     moot = {"slo", "seconds", "requests", "timeout_s", "silence_timeout_s", "min_requests", "max_seconds"}
@@ -147,7 +149,6 @@ def _traffic_keys(plan: WorkloadPlan) -> dict[str, Any]:
     keys = plan.model_dump(mode="json", exclude_none=True, exclude=paths | moot)
     for part in keys.get("mix", {}).values():
         part.pop("file", None)
-    kind, levels = _levels(plan)
     return keys | {"load": kind if plan.slo else {kind: levels}}
 
 

@@ -93,6 +93,7 @@ class Tuner:
                 "workloads": workloads,
                 "tokenizer": lineup.tokenizer.file and str(lineup.tokenizer.file),
                 "rounds": 1,
+                "budget": None,
                 "seed": plan.seed + 1,  # Other traffic than the race's, so that no setting is fitted to that.
             }
         )

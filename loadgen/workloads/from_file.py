@@ -31,7 +31,7 @@ class FileTraffic:
 
         requests = []
         for number, turn in enumerate(row.turns):
-            cap = row.cap or self.output_tokens.draw(f"{self.seeds.lengths}/output/{index}/{number}")
+            cap = row.cap or self.output_tokens.deal(f"{self.seeds.lengths}/output/{number}", index)
             requests.append(
                 Request(
                     prompt=row.messages[0]["content"] if row.is_plain else row.messages[: turn.end],

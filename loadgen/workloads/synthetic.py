@@ -31,8 +31,8 @@ class SyntheticTraffic:
         total = self.prefix_tokens
         for turn in range(self.turns):
             key = f"{index}/{turn}"
-            own = self.prompt_tokens.draw(f"{self.seeds.lengths}/prompt/{key}") - self.prefix_tokens
-            cap = self.output_tokens.draw(f"{self.seeds.lengths}/output/{key}")
+            own = self.prompt_tokens.deal(f"{self.seeds.lengths}/prompt/{turn}", index) - self.prefix_tokens
+            cap = self.output_tokens.deal(f"{self.seeds.lengths}/output/{turn}", index)
             text = self.prose.write([*([] if turn else shared), Passage(f"{seed}/{key}", own)], self.api)
             history.append({"role": "user", "content": text})
             total += own

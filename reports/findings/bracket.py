@@ -91,6 +91,13 @@ def throughput(step: Step) -> float:
     return step.tokens_per_hour or 0.0
 
 
+def requests_served_per_s(step: Step) -> float | None:
+    """From throughput, since the requests that began in a window include any backlog."""
+    if not step.output_tokens or not step.output_tokens_per_s:
+        return None
+    return step.output_tokens_per_s * step.requests.ok / step.output_tokens
+
+
 def is_near(step: Step) -> bool:
     return keeps_up(step) and is_sure(step) and abs(math.log(strain(step) or math.inf)) < _NEAR
 

@@ -12,6 +12,7 @@ from reports.findings.bracket import (
     crossing,
     few_errors,
     is_sure,
+    requests_served_per_s,
     throughput,
 )
 from reports.findings.reasons import Reason
@@ -111,7 +112,7 @@ def _price(found: Capacity, entrant: Entrant, point: Crossing) -> None:
     def cost(per_hour: float | None, of: float) -> float | None:
         return entrant.price_per_hour / per_hour * of if entrant.price_per_hour and per_hour else None
 
-    found.requests_per_s = point.read(_requests_served_per_s)
+    found.requests_per_s = point.read(requests_served_per_s)
     found.tokens_per_hour = point.read(lambda step: step.tokens_per_hour)
     found.tokens_per_gpu_hour = point.read(lambda step: step.tokens_per_gpu_hour)
     good_share = point.read(lambda step: step.targets.good_share if step.targets else None)
@@ -119,13 +120,6 @@ def _price(found: Capacity, entrant: Entrant, point: Crossing) -> None:
     found.cost_per_million_output_tokens = cost(found.tokens_per_hour, 1e6)
     found.cost_per_million_total_tokens = cost(point.read(_all_tokens_per_hour), 1e6)
     found.cost_per_thousand_good_requests = cost(found.goodput_per_s and found.goodput_per_s * 3600, 1e3)
-
-
-def _requests_served_per_s(step: Step) -> float | None:
-    """From throughput, since the requests that began in a window include any backlog."""
-    if not step.output_tokens or not step.output_tokens_per_s:
-        return None
-    return step.output_tokens_per_s * step.requests.ok / step.output_tokens
 
 
 def _all_tokens_per_hour(step: Step) -> float | None:

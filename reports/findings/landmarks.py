@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median, median_low
 
-from reports.findings.bracket import fell_behind, few_errors, keeps_up
+from reports.findings.bracket import fell_behind, few_errors, keeps_up, requests_served_per_s
 from reports.load import Load
 from reports.summary import Step
 
@@ -35,7 +35,7 @@ def queues_from(curve: Sequence[Step]) -> float | None:
 def sustained(curve: Sequence[Step]) -> float | None:
     """The most requests a second that it kept up with, whatever their latency."""
     steady = (step for step in curve if keeps_up(step) and not fell_behind(step) and "short_window" not in step.flags)
-    return max((step.requests_per_s or 0 for step in steady), default=None)
+    return max((requests_served_per_s(step) or 0 for step in steady), default=None)
 
 
 def in_most_rounds(values: Sequence[float | None]) -> float | None:

@@ -47,12 +47,12 @@ def test_no_two_prompts_begin_alike():
 
 
 def test_a_range_is_covered_and_never_left():
-    assert {Lengths.between(100, 200).draw(str(key)) for key in range(3000)} == set(range(100, 201))
+    assert {Lengths.between(100, 200).deal("seed", key) for key in range(3000)} == set(range(100, 201))
 
 
 @pytest.mark.parametrize("shape", ["normal", "lognormal"])
 def test_lengths_have_the_mean_and_spread_asked_for(shape):
-    drawn = [Lengths.around(shape, 512, 128, None, None).draw(str(key)) for key in range(10_000)]
+    drawn = [Lengths.around(shape, 512, 128, None, None).deal("seed", key) for key in range(10_000)]
     assert statistics.mean(drawn) == pytest.approx(512, rel=0.01)
     assert statistics.stdev(drawn) == pytest.approx(128, rel=0.03)
     assert statistics.median(drawn) == pytest.approx(512 if shape == "normal" else 496.7, rel=0.01)

@@ -1,0 +1,103 @@
+"""Which launches come next, and when to stop: on one machine and on a cluster alike."""
+
+import math
+import random
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from reports.findings.open_questions import still_in_question
+from reports.run import Round, Run, Stopped
+from reports.summary import Summary
+from reports.sweeps.rivals import baseline
+
+FEWEST_ROUNDS = 2
+"""A budget allows so many whatever they cost, as one round gives no interval."""
+_LEAST_FOR_CURVES_S = 5  # for each entrant, after it has started
+
+
+class Scheduler:
+    """It keeps nothing of its own: all that it decides goes into the run, so a resume goes on where it stopped."""
+
+    def __init__(self, run: Run, summary: Callable[[], Summary], *, most_rounds: int | None, seed: int) -> None:
+        self._run, self._summary, self._most_rounds, self._seed = run, summary, most_rounds, seed
+
+    def waves(self, room: int = 1) -> Iterator[list[Round]]:
+        """Rounds to run together, at most `room` at a time. Ask for the next once these have ended.
+
+        Whoever runs them passes over the launches that are done already, and then calls `spend`.
+        """
+        run, handed_out, unstartable = self._run, 0, set[str]()
+        run.stopped = None
+        while run.status == "running":
+            if handed_out == len(run.planned) and not self._plan_more(room, unstartable):
+                run.status = "complete"
+                return
+            wave = run.planned[handed_out : handed_out + (room if run.budget_s or room == 1 else len(run.planned))]
+            handed_out += len(wave)
+            yield [replace(due, entrants=[name for name in due.entrants if name not in unstartable]) for due in wave]
+            started = {launch.entrant for launch in run.launches if launch.version}
+            unstartable |= {name for due in wave for name in due.entrants} - started
+
+    def spend(self, wave: list[Round], seconds: float) -> None:
+        self._run.spent_s += seconds
+        for due in wave:
+            self._run.planned[due.number - 1].took_s += seconds
+
+    def left_s(self) -> float:
+        return (self._run.budget_s or math.inf) - self._run.spent_s
+
+    def _plan_more(self, room: int, unstartable: set[str]) -> bool:
+        run = self._run
+        rounds = [due for due in run.planned if not due.for_curves]
+        names = {entrant.id for entrant in run.entrants} - unstartable
+        if run.budget_s and len(rounds) >= FEWEST_ROUNDS:
+            names &= still_in_question(self._summary())
+        run.stopped = self._why_stop(rounds, names)
+        if run.stopped:
+            return self._plan_curves()
+        more = (self._most_rounds or math.inf) - len(rounds)
+        for _ in range(int(min(more, room) if run.budget_s else more)):
+            self._add(names)
+        run.rounds = sum(not due.for_curves for due in run.planned)
+        return True
+
+    def _why_stop(self, rounds: list[Round], names: set[str]) -> Stopped | None:
+        if self._run.budget_s and not names:
+            return "decided"
+        if len(rounds) == self._most_rounds:
+            return "rounds"
+        if len(rounds) < FEWEST_ROUNDS:
+            return None
+        # The first round scouted, so it says little about how long the others take.
+        launch_s = max(due.took_s / len(due.entrants) for due in rounds[1:][-2:])
+        return "budget" if launch_s * len(names) > self.left_s() else None
+
+    def _plan_curves(self) -> bool:
+        """A budget skips the listed loads of a search, so they are run once the answer is in, if there is time."""
+        run = self._run
+        if not run.budget_s or not any(w.searched for w in run.workloads) or any(r.for_curves for r in run.planned):
+            return False
+        startups_s = {launch.entrant: launch.startup_s or 0 for launch in run.launches if launch.status == "ok"}
+        if not startups_s or sum(startups_s.values()) + _LEAST_FOR_CURVES_S * len(startups_s) > self.left_s():
+            return False
+        self._add(set(startups_s), for_curves=True)
+        return True
+
+    def _add(self, names: set[str], for_curves: bool = False) -> None:
+        """Every other round runs backwards, so that no entrant always has the cooler GPU.
+
+        A sweep is shuffled instead: in the plan's order, a slow drift would pass for its first factor's effect.
+        """
+        run, number = self._run, len(self._run.planned) + 1
+        order = [entrant.id for entrant in run.entrants if entrant.id in names][:: 1 if number % 2 else -1]
+        if baseline(run.entrants):
+            random.Random(f"{self._seed}/{number}").shuffle(order)
+        run.planned.append(Round(number=number, entrants=order, for_curves=for_curves))
+
+
+def did_unequal_work(summary: Summary) -> bool:
+    """Between entrants of one model. Asked once round 1 has ended, since more rounds could not rank them."""
+    models = {entrant.id: entrant.model for entrant in summary.entrants}
+    unequal = (check for check in summary.checks if check.name == "same_work" and not check.passed)
+    return any(len({models[entrant] for entrant in check.entrants}) == 1 for check in unequal)
