@@ -11,15 +11,16 @@ from reports.pages.table import Cell, Column, Table, entrant_cell, words
 from reports.summary import Summary
 
 METHOD = (
-    "Each figure is the geometric mean over rounds, with its 95% interval under it. ≥ and ≤ mark a capacity that is "
-    "only a lower bound, or was not searched for. Costs are in the currency of the price."
+    "Each figure is the geometric mean over rounds, with its 95% interval under it. ≥ and ≤ mark a figure that is "
+    "only a bound: the engine may do better at a load that was not tried. Costs are in the currency of the price."
 )
 _NO_FIGURE = {"none": "never met", "unknown": "not known"}
+_WIDEST_INTERVAL = 3
+"""If one end is more than this many times the other, the ends tell a reader nothing."""
 
 
 def standings(summary: Summary, workload: str) -> Table[Standing]:
     rows = _rows(summary, workload)
-    at = "Peak" if any(standing.at == "peak" for standing in rows) else "Capacity"
     figures: list[Column[Standing]] = [
         _estimate("Cost", "per 1M output", lambda standing: standing.cost_per_million_output_tokens),
         _estimate("Tokens", "per GPU-hour", lambda standing: standing.tokens_per_gpu_hour),
@@ -33,7 +34,7 @@ def standings(summary: Summary, workload: str) -> Table[Standing]:
     ]
     columns: list[Column[Standing]] = [
         words("Entrant", lambda standing: entrant_cell(standing.entrant)),
-        words(at, lambda standing: Cell(load_of(standing) or _NO_FIGURE.get(standing.bound, ""), standing.notes)),
+        words(_load_title(rows), load_cell),
         *(column for column in figures if any(column.read(row) != units.MISSING for row in rows)),
     ]
     if any(standing.precision for standing in rows):
@@ -65,6 +66,28 @@ def pairs(summary: Summary, workload: str) -> Table[Verdict]:
     return Table(columns, rows if len(rows) > 1 else [])
 
 
+def load_cell(standing: Standing) -> Cell:
+    return Cell(load_of(standing) or _NO_FIGURE.get(standing.bound, ""), standing.notes)
+
+
+def is_lower_bound(standing: Standing) -> bool:
+    return standing.bound == "at_least" or bool(standing.bracket)
+
+
+def telling_interval(estimate: Estimate) -> tuple[float, float] | None:
+    """Its interval, unless there were too few rounds for one that says anything."""
+    interval = estimate.interval
+    return interval if interval and interval[1] <= _WIDEST_INTERVAL * interval[0] else None
+
+
+def _load_title(rows: list[Standing]) -> str:
+    """A throughput that was still rising at the highest load is no peak."""
+    taken_at = {standing.at for standing in rows}
+    if taken_at <= {"capacity"}:
+        return "Capacity"
+    return "Peak" if taken_at == {"peak"} else "Best load tried"
+
+
 def _rows(summary: Summary, workload: str) -> list[Standing]:
     shown = featured_ids(summary)
     return [standing for standing in summary.standings if standing.workload == workload and standing.entrant in shown]
@@ -74,8 +97,9 @@ def _estimate(title: str, unit: str, read: Callable[[Standing], Estimate | None]
     def cell(standing: Standing) -> Cell | str:
         if not (estimate := read(standing)):
             return units.MISSING
-        bound = ("≤ " if title == "Cost" else "≥ ") if standing.bound == "at_least" or standing.bracket else ""
-        interval = ["–".join(map(units.quantity, estimate.interval))] if estimate.interval else []
-        return Cell(bound + units.quantity(estimate.value), interval)
+        bound = ("≤ " if title == "Cost" else "≥ ") if is_lower_bound(standing) else ""
+        interval = telling_interval(estimate)
+        under = "–".join(map(units.quantity, interval)) if interval else "too few rounds"
+        return Cell(bound + units.quantity(estimate.value), [under] if estimate.interval else [])
 
     return Column(title, cell, unit)

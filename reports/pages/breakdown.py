@@ -24,7 +24,7 @@ def by_part(curves: Curves) -> Table[tuple[str, Point]]:
         for step in point.steps:
             for part in step.parts:
                 steps[f"turn {part.name}" if part.kind == "turn" else part.name].append(_as_step(step, part))
-        rows += [(name, Point(point.entrant, point.load, own)) for name, own in steps.items()]
+        rows += [(name, Point(point.entrant, point.load, own, point.rounds)) for name, own in steps.items()]
     metrics = [*results.HEADLINE, latency("E2E", "p50"), PER_SECOND, _PROMPT, _CACHED]
     columns: list[Column[tuple[str, Point]]] = [
         words("Entrant", lambda row: entrant_cell(row[1].entrant)),

@@ -24,6 +24,8 @@ _LOAD_AXES = {
 _LOG_ABOVE = 30
 """When the highest value is this many times the lowest, a linear axis flattens the low loads."""
 _MOST_TICKS = 9
+_LEAST_GAP = 1.4
+"""Between loads closer than this, a line would show how launches differ more than what load does."""
 _PER_USER = Metric(
     "Tokens", "per s per user", lambda step: 1000 / step.tpot_ms.p50 if step.tpot_ms.p50 else None, units.number, "p50"
 )
@@ -87,15 +89,17 @@ class Chart:
         }
 
     @cached_property
-    def _rounds(self) -> dict[str, set[int]]:
-        rounds = defaultdict(set)
-        for step in self.curves.steps:
-            rounds[step.entrant].add(step.round)
-        return rounds
+    def _on_the_line(self) -> dict[str, list[float]]:
+        """Each entrant's listed loads, and the searched ones that have room, those of the most launches first."""
+        levels: dict[str, list[float]] = defaultdict(list)
+        for point in sorted(self.curves.points, key=lambda point: (not _is_listed(point), -len(point.measured))):
+            gaps = (max(point.level / level, level / point.level) for level in levels[point.entrant])
+            if _is_listed(point) or all(gap >= _LEAST_GAP for gap in gaps):
+                levels[point.entrant].append(point.level)
+        return levels
 
     def _dot(self, point: Point, x: Metric | None, y: Metric) -> dict[str, Any]:
-        # A line through loads that different rounds tried would zigzag between the rounds.
-        apart = not _is_listed(point) and {step.round for step in point.steps} != self._rounds[point.entrant]
+        apart = point.level not in self._on_the_line[point.entrant]
         spread, across = point.spread(y), point.spread(x) if x else None
         if not spread or (x and not across):
             # A load with no figure stays in, as a gap: a line across it would invent one.
@@ -108,9 +112,9 @@ class Chart:
             f"{point.entrant} at {units.load(point.load)}",
             *([f"{x.title}: {x.write(across.median)} {x.unit}"] if x and across else []),
             f"{y.title}: {y.write(spread.median)} {y.unit}",
-            f"{y.write(spread.low)}–{y.write(spread.high)} over {spread.rounds} rounds"
-            if spread.rounds > 1
-            else "one round",
+            f"{y.write(spread.low)}–{y.write(spread.high)} over {spread.launches} launches"
+            if spread.launches > 1
+            else f"only in {point.rounds.in_words(*point.measured)}",
             *(["too few requests for this percentile"] if unsure else []),
             *([f"{point.failed:,} failed, {point.ok:,} succeeded"] if point.failed else []),
             *doubts,

@@ -11,7 +11,8 @@ from engines.settings import SettingOutcome
 from reports import units
 from reports.pages.featured import featured
 from reports.pages.table import Cell, Column, Table, Tone, entrant_cell, words
-from reports.run import Entrant, Launch, Workload
+from reports.rounds import Rounds
+from reports.run import Entrant, Launch, Stopped, Workload
 from reports.summary import Check, Summary
 
 _SETTING_STATUS: dict[str, tuple[str, Tone | None]] = {
@@ -20,6 +21,11 @@ _SETTING_STATUS: dict[str, tuple[str, Tone | None]] = {
     "unconfirmed": ("unconfirmed", "doubt"),
     "not_expressible": ("not expressible", "bad"),
     "default": ("not in the plan", None),
+}
+_STOPPED: dict[Stopped, str] = {
+    "decided": "another could not have changed the answer",
+    "budget": "another would not have fitted",
+    "rounds": "the plan allows no more",
 }
 
 
@@ -33,8 +39,25 @@ def byline(summary: Summary) -> str:
     gpus = dict.fromkeys(entrant.gpu for entrant in summary.entrants if entrant.gpu)
     if summary.runs:
         return " · ".join([*models, *gpus, *(f"{run.label} started {run.started_at}" for run in summary.runs)])
-    rounds = f"{summary.rounds} round{'s' if summary.rounds != 1 else ''} planned"
-    return " · ".join([*models, *gpus, rounds, f"started {summary.started_at}"])
+    planned = [] if summary.budget_s else [f"{_count_of_rounds(summary.rounds)} planned"]
+    return " · ".join([*models, *gpus, *planned, f"started {summary.started_at}"])
+
+
+def budget(summary: Summary) -> str | None:
+    """The time that the race had and took, and why it stopped."""
+    if not summary.budget_s or summary.spent_s is None or summary.runs:
+        return None
+    spent, allowed = _duration(summary.spent_s), _duration(summary.budget_s)
+    if not summary.stopped:
+        return f"The race had used {spent} of its budget of {allowed}."
+    launches = [launch for launch in summary.launches if launch.status != "superseded"]
+    rounds = _count_of_rounds(len({launch.round for launch in launches if not launch.for_curves}))
+    share = f"{spent}, over" if summary.spent_s > summary.budget_s else f"{spent} of"
+    sentence = f"The race took {share} its budget of {allowed}, and stopped after {rounds} because "
+    sentence += f"{_STOPPED[summary.stopped]}."
+    if any(launch.for_curves for launch in launches):
+        sentence += " The time includes a last launch for the curves, which decides nothing."
+    return sentence
 
 
 def checks(summary: Summary) -> Table[Check]:
@@ -77,7 +100,7 @@ def entrants(summary: Summary) -> Table[Entrant]:
 def launches(summary: Summary) -> Table[Launch]:
     columns: list[Column[Launch]] = [
         words("Entrant", lambda launch: entrant_cell(launch.entrant)),
-        Column("Round", lambda launch: str(launch.round)),
+        Column("Round", Rounds(summary.launches).briefly),
         words("Status", lambda launch: Cell(launch.status, tone=None if launch.status == "ok" else "bad")),
         *([words("Ran in", _place)] if any(launch.place for launch in summary.launches) else []),
         Column("Start-up", lambda launch: units.number(launch.startup_s), "s"),
@@ -90,11 +113,11 @@ def launches(summary: Summary) -> Table[Launch]:
 
 def commands(summary: Summary) -> list[tuple[str, str]]:
     """Each distinct command, with the launches that used it."""
-    rounds = defaultdict(list)
+    rounds, users = Rounds(summary.launches), defaultdict(list)
     for launch in _launches(summary):
         if launch.command:
-            rounds[launch.entrant, launch.command].append(launch.round)
-    return [(f"{entrant}, {units.rounds(used)}", command) for (entrant, command), used in rounds.items()]
+            users[launch.entrant, launch.command].append(launch)
+    return [(f"{entrant}, {rounds.in_words(*used)}", command) for (entrant, command), used in users.items()]
 
 
 def workloads(summary: Summary) -> Table[Workload]:
@@ -129,24 +152,35 @@ def plan(summary: Summary) -> str:
     return json.dumps(summary.plan, indent=2, ensure_ascii=False, default=str)
 
 
+def _count_of_rounds(count: int) -> str:
+    return "1 round" if count == 1 else f"{count} rounds"
+
+
+def _duration(seconds: float) -> str:
+    """45 s, 2 min 30 s or 1 h 5 min."""
+    hours, rest = divmod(round(seconds), 3600)
+    parts = {"h": hours, "min": rest // 60, "s": 0 if hours else rest % 60}
+    return " ".join(f"{count} {unit}" for unit, count in parts.items() if count) or "0 s"
+
+
 def _launches(summary: Summary) -> list[Launch]:
     lane = {entrant.id: index for index, entrant in enumerate(featured(summary))}
     every = (*summary.launches, *summary.controls)
     current = (launch for launch in every if launch.status != "superseded" and launch.entrant in lane)
-    return sorted(current, key=lambda launch: (lane[launch.entrant], launch.round))
+    return sorted(current, key=lambda launch: (lane[launch.entrant], launch.for_curves, launch.round))
 
 
 def _setting(launches: list[Launch], name: str) -> Cell:
-    rounds = defaultdict(list)
+    rounds, seen = Rounds(launches), defaultdict(list)
     for launch in launches:
         for outcome in launch.settings:
             if outcome.name == name:
-                rounds[_outcome(outcome)].append(launch.round)
-    if len(rounds) <= 1:
-        return next(iter(rounds), Cell(units.MISSING))
+                seen[_outcome(outcome)].append(launch)
+    if len(seen) <= 1:
+        return next(iter(seen), Cell(units.MISSING))
     # Any one launch would speak falsely for the others.
-    versions = [f"{units.rounds(seen)}: {'; '.join([cell.text, *cell.details])}" for cell, seen in rounds.items()]
-    return Cell("varied between rounds", versions, "doubt")
+    versions = [f"{rounds.in_words(*own)}: {'; '.join([cell.text, *cell.details])}" for cell, own in seen.items()]
+    return Cell("varied between launches", versions, "doubt")
 
 
 def _outcome(outcome: SettingOutcome) -> Cell:
@@ -167,9 +201,11 @@ def _literal(value: Any) -> str:
 
 def _hardware(entrant: Entrant) -> str:
     replicas = f", in {entrant.replicas} replicas" * (entrant.replicas > 1)
+    if entrant.gpu_count_assumed:
+        return f"{entrant.gpu or 'a server'}, GPU count not given{replicas}"
     if entrant.gpu_count is None:
         return f"CPU{replicas}"
-    return f"{entrant.gpu_count} × {entrant.gpu or 'GPU'}{' (assumed)' * entrant.gpu_count_assumed}{replicas}"
+    return f"{entrant.gpu_count} × {entrant.gpu or 'GPU'}{replicas}"
 
 
 def _place(launch: Launch) -> Cell:

@@ -27,7 +27,7 @@ def choices(curves: Curves, workloads: int) -> list[Step]:
 
 def note(curves: Curves, steps: list[Step]) -> str:
     later = any(step.round > max(shown.round for shown in steps) for step in curves.steps)
-    return "Later rounds are left out here; summary.json has them." if later else ""
+    return "Later launches are left out here; summary.json has them." if later else ""
 
 
 def first(steps: list[Step]) -> int:
@@ -35,17 +35,17 @@ def first(steps: list[Step]) -> int:
     return max(range(len(steps)), key=lambda at: (steps[at].role == "listed", steps[at].load))
 
 
-def label(step: Step) -> str:
+def label(curves: Curves, step: Step) -> str:
     status = "" if step.status == "complete" else f" ({step.status})"
-    return f"{units.load(step.load)}, round {step.round}: {step.entrant}{status}"
+    return f"{_place(curves, step)}: {step.entrant}{status}"
 
 
-def data(steps: list[Step]) -> list[dict[str, Any]]:
+def data(curves: Curves, steps: list[Step]) -> list[dict[str, Any]]:
     return [
         {
             "entrant": step.entrant,
             "name": printable(step.entrant),
-            "place": f"{units.load(step.load)}, round {step.round}",
+            "place": _place(curves, step),
             "complete": step.status == "complete",
             "timeline": msgspec.to_builtins(step.timeline),
             "waterfall": msgspec.to_builtins(step.waterfall),
@@ -56,6 +56,10 @@ def data(steps: list[Step]) -> list[dict[str, Any]]:
         }
         for step in steps
     ]
+
+
+def _place(curves: Curves, step: Step) -> str:
+    return f"{units.load(step.load)}, {curves.rounds.in_words(step)}"
 
 
 def _too_few(step: Step, percentile: float) -> bool:

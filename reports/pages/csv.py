@@ -6,19 +6,20 @@ from typing import Any
 
 from reports.load import Load
 from reports.pages.text import printable
+from reports.rounds import Rounds
 from reports.summary import Step, Summary
-from reports.tables import step_row
+from reports.tables import step_row, step_rows
 
 _FORMULA = ("=", "+", "-", "@")
 _BLANK = Step(id="", entrant="", workload="", round=0, load=Load(concurrency=0), status="failed")
 
 
 def render(summary: Summary) -> str:
-    rows = [step_row(step) for step in summary.steps if step.status != "superseded"]
+    rows = step_rows(summary)
     text = io.StringIO()
     # Text is always quoted, so that a spreadsheet which splits on semicolons or tabs finds no new cell in it.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    columns = [name for name in step_row(_BLANK) if not any(_is_nested(row[name]) for row in rows)]
+    columns = [name for name in step_row(_BLANK, Rounds([])) if not any(_is_nested(row[name]) for row in rows)]
     writer.writerow(columns)
     writer.writerows([_cell(row[name]) for name in columns] for row in rows)
     return text.getvalue()

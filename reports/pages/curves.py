@@ -1,4 +1,4 @@
-"""The rounds at each load, gathered: the only arithmetic between a `Summary` and a curve."""
+"""The launches at each load, gathered: the only arithmetic between a `Summary` and a curve."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,9 +9,10 @@ from statistics import median
 from typing import NamedTuple
 
 from reports import units
-from reports.counting import why_left_out
+from reports.counting import DISTURBANCES, why_left_out
 from reports.load import Load
 from reports.pages.featured import featured
+from reports.rounds import Rounds
 from reports.run import ON_THE_CURVE, Workload
 from reports.summary import Step, Summary
 
@@ -44,9 +45,9 @@ class Spread(NamedTuple):
     median: float
     low: float
     high: float
-    rounds: int
+    launches: int
     unsure: bool
-    """In at least one round, the percentile rests on too few requests."""
+    """In at least one launch, the percentile rests on too few requests."""
 
 
 def has_data(step: Step) -> bool:
@@ -63,11 +64,12 @@ def shortfall(step: Step) -> str | None:
 
 @dataclass(frozen=True)
 class Point:
-    """One entrant at one load, in every round."""
+    """One entrant at one load, in every launch that ran it."""
 
     entrant: str
     load: Load
     steps: list[Step]
+    rounds: Rounds
 
     @property
     def level(self) -> float:
@@ -75,8 +77,8 @@ class Point:
 
     @cached_property
     def measured(self) -> list[Step]:
-        """One for each round. Of two at one load, the later was run for longer."""
-        return list({step.round: step for step in self.steps if not shortfall(step)}.values())
+        """One for each launch. Of two at one load, the later was run for longer."""
+        return list({self.rounds.number(step): step for step in self.steps if not shortfall(step)}.values())
 
     @property
     def ok(self) -> int:
@@ -92,12 +94,12 @@ class Point:
 
     @property
     def left_out(self) -> list[str]:
-        """The rounds that the medians lack, and why."""
-        rounds = defaultdict(list)
+        """The launches that the medians lack, and why."""
+        lacking = defaultdict(list)
         for step in self.steps:
             if reason := shortfall(step):
-                rounds[reason].append(step.round)
-        return [f"{reason} in {units.rounds(numbers)}" for reason, numbers in rounds.items()]
+                lacking[reason].append(step)
+        return [f"{reason} in {self.rounds.in_words(*steps)}" for reason, steps in lacking.items()]
 
     def spread(self, metric: Metric) -> Spread | None:
         values, unsure = [], False
@@ -119,10 +121,25 @@ class Curves:
 
     workload: Workload
     points: list[Point]
+    off_the_curve: list[Step]
+    """Scouts, a bill's steps, and disturbed steps that were run again."""
+    rounds: Rounds
 
     @property
     def steps(self) -> list[Step]:
         return [step for point in self.points for step in point.steps]
+
+    @property
+    def every_step(self) -> list[Step]:
+        return [*self.steps, *self.off_the_curve]
+
+    @cached_property
+    def is_patchwork(self) -> bool:
+        """Whether an entrant's launches ran different loads, so that neighbouring points may share none."""
+        launches = defaultdict(set)
+        for point in self.points:
+            launches[point.entrant].add(frozenset(map(self.rounds.number, point.steps)))
+        return any(len(sets) > 1 for sets in launches.values())
 
     @property
     def has_data(self) -> bool:
@@ -130,26 +147,35 @@ class Curves:
 
     @property
     def load_kind(self) -> str:
-        """concurrency, rate or speed: a workload has only one."""
+        """concurrency, rate or speed: a workload's curve has only one."""
         return next((point.load.kind for point in self.points), "load")
 
     @cached_property
     def hourly(self) -> list[Metric]:
         """Tokens per GPU-hour; per hour on a CPU; and both, apart, where a CPU races a GPU."""
-        counted = [step for step in self.steps if has_data(step) and step.tokens_per_hour is not None]
+        counted = [step for step in self.every_step if has_data(step) and step.tokens_per_hour is not None]
         used = {PER_HOUR if step.tokens_per_gpu_hour is None else PER_GPU_HOUR for step in counted}
         return [metric for metric in (PER_GPU_HOUR, PER_HOUR) if metric in used]
 
 
 def workload_curves(summary: Summary) -> list[Curves]:
-    return [Curves(workload, _points(summary, workload)) for workload in summary.workloads]
+    return [_curves(summary, workload) for workload in summary.workloads]
 
 
-def _points(summary: Summary, workload: Workload) -> list[Point]:
+def _curves(summary: Summary, workload: Workload) -> Curves:
     lane = {entrant.id: index for index, entrant in enumerate(featured(summary))}
-    groups = defaultdict(list)
+    rounds = Rounds(summary.launches)
+    replaced = {launch.id for launch in summary.launches if launch.status == "superseded"}
+    groups, off_the_curve = defaultdict(list), []
     for step in sorted(summary.steps, key=attrgetter("round")):
-        shown = step.role in ON_THE_CURVE and step.status != "superseded" and step.entrant in lane
-        if shown and step.workload == workload.name:
+        if step.workload != workload.name or step.entrant not in lane:
+            continue
+        if step.status == "superseded":  # What a resume replaced is of no interest, but a disturbance is.
+            if step.launch not in replaced and any(flag in DISTURBANCES for flag in step.flags):
+                off_the_curve.append(step)
+        elif step.role in ON_THE_CURVE:
             groups[step.load, lane[step.entrant]].append(step)
-    return [Point(steps[0].entrant, steps[0].load, steps) for _, steps in sorted(groups.items())]
+        else:
+            off_the_curve.append(step)
+    points = [Point(steps[0].entrant, steps[0].load, steps, rounds) for _, steps in sorted(groups.items())]
+    return Curves(workload, points, sorted(off_the_curve, key=lambda step: lane[step.entrant]), rounds)

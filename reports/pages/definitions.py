@@ -9,7 +9,8 @@ DEFINITIONS = {
     "divided by the tokens after the first chunk.",
     "E2E": "End to end: the time that a whole request took.",
     "Tokens per second": "Output tokens of requests that did not fail, by their arrival in the window.",
-    "Tokens per GPU-hour": "Tokens per second × 3,600 ÷ GPUs. On a CPU, tokens per hour takes its place.",
+    "Tokens per GPU-hour": "Tokens per second × 3,600 ÷ GPUs. On a CPU, or for a server whose GPU count was not "
+    "given, tokens per hour takes its place.",
     "Tokens per second per user": "1,000 ÷ the median TPOT in ms: how fast one reply is written.",
     "Capacity": "The highest load with the targets met, at most 1% errors and, at a set rate, no growing backlog. "
     "In judging a target, a failed request counts as infinitely slow.",
@@ -18,6 +19,7 @@ DEFINITIONS = {
     "Percentiles": "Of the successful requests in one step. A p50 needs 5 requests, a p90 29, a p95 59 and "
     "a p99 299; with fewer it is marked as unsure.",
     "Step": "One entrant under one load, once. Its requests are those that began in its measuring window.",
-    "Round": "One pass over all entrants and loads. The range over rounds shows how well a figure repeats; "
-    "it is not a confidence interval.",
+    "Round": "One launch of each entrant. The range over launches shows how well a figure repeats; it is not a "
+    "confidence interval. A race with a budget may end with a launch for the curves, which runs the plan's loads. "
+    "That is no round, and it decides nothing.",
 }

@@ -30,6 +30,8 @@ def render(summary: Summary) -> str:
 def _blocks(summary: Summary) -> Iterator[str]:
     yield f"# {_text(circumstances.title(summary))}"
     yield _text(circumstances.byline(summary))
+    if budget := circumstances.budget(summary):
+        yield _text(budget)
     yield from _studies(summary)
     for found in summary.answers:
         yield f"## The answer for {_text(found.workload)}"
@@ -96,12 +98,13 @@ def _workload(curves: Curves) -> Iterator[str]:
         yield f"There is {results.NO_DATA} for this workload."
     if curves.points:
         yield _table(results.overview(curves))
-        yield _text(f"{results.METHOD} Under a median are the lowest and highest round. {results.MARKS}")
+        yield _text(f"{results.method([curves])} {results.EXTREMES} {results.MARKS}")
     for problem in problems.of_workload(curves):
         yield from _problem(problem)
-    if curves.points:
+    if curves.every_step:
         yield from titled("### By part, turn or phase", breakdown.by_part(curves))
         yield from titled("### Each step's latency and throughput", results.step_speed(curves))
+        yield from results.why_they_ran(curves)
         yield from titled("### Each step's requests and tokens", results.step_work(curves))
         yield results.LENGTHS
 

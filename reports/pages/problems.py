@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from reports import units
 from reports.pages.curves import Curves, step_flags
 from reports.pages.table import Tone
+from reports.rounds import Rounds
 from reports.summary import FLAGS, Step, Summary
 
 
@@ -46,10 +47,15 @@ def of_workload(curves: Curves) -> list[Problem]:
     return [*_errors(curves), *_caveats(curves), *_advice(curves)]
 
 
+def _standing(curves: Curves) -> list[Step]:
+    """What went wrong in a step that was run again casts no doubt on any figure."""
+    return [step for step in curves.every_step if step.status != "superseded"]
+
+
 def _errors(curves: Curves) -> list[Problem]:
     """For each entrant that had any: how many, of what kinds, at which loads, and what to do."""
     steps = defaultdict(list)
-    for step in curves.steps:
+    for step in _standing(curves):
         steps[step.entrant].append(step)
     return [_errors_of(entrant, own) for entrant, own in steps.items() if any(map(_went_wrong, own))]
 
@@ -58,8 +64,8 @@ def _caveats(curves: Curves) -> list[Problem]:
     """Each flag explained, and the steps that were left out, with where that happened."""
     found = [
         Problem("doubt", flag, [FLAGS.get(flag, "A flag from a newer deadheat."), *_where(steps)])
-        for flag in step_flags(*curves.steps)
-        if (steps := [step for step in curves.steps if flag in step.flags])
+        for flag in step_flags(*_standing(curves))
+        if (steps := [step for step in _standing(curves) if flag in step.flags])
     ]
     left_out = [
         f"{point.entrant} at {units.load(point.load)}: {', '.join(point.left_out)}"
@@ -71,9 +77,10 @@ def _caveats(curves: Curves) -> list[Problem]:
 
 def _advice(curves: Curves) -> list[Problem]:
     """What was advised for entrants that had no error to go with it."""
-    troubled = {step.entrant for step in curves.steps if _went_wrong(step)}
+    steps = _standing(curves)
+    troubled = {step.entrant for step in steps if _went_wrong(step)}
     lines = _distinct(
-        f"{step.entrant}: {line}" for step in curves.steps if step.entrant not in troubled for line in step.advice
+        f"{step.entrant}: {line}" for step in steps if step.entrant not in troubled for line in step.advice
     )
     return [Problem("doubt", "Advice", advice=lines)] if lines else []
 
@@ -86,7 +93,7 @@ def _failed_launches(summary: Summary) -> Iterator[Problem]:
     for (entrant, error), launches in alike.items():
         yield Problem(
             "bad",
-            f"{entrant} failed in {units.rounds([launch.round for launch in launches])}",
+            f"{entrant} failed in {Rounds(launches).in_words(*launches)}",
             quotes=[error] if error else [],
             advice=[f"Its log is {launch.log} in the run folder." for launch in launches[:1] if launch.log],
         )
@@ -139,9 +146,12 @@ def _where(steps: list[Step]) -> list[str]:
 
 
 def _loads(steps: Iterable[Step]) -> str:
-    """concurrency 1, 4, 16."""
-    loads = [units.load(step.load).split(" ") for step in steps]
-    return f"{loads[0][0]} {', '.join(_distinct(level for _, level in loads))}"
+    """concurrency 1, 4, 16 and rate 2/s."""
+    levels = defaultdict(list)
+    for step in steps:
+        kind, level = units.load(step.load).split(" ")
+        levels[kind].append(level)
+    return " and ".join(f"{kind} {', '.join(_distinct(own))}" for kind, own in levels.items())
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:

@@ -11,15 +11,25 @@ from reports.summary import Step
 NO_DATA = "no data"
 UNSURE = "~"
 
-METHOD = (
-    "Each figure is the median over rounds. Only complete steps in which something succeeded go into it; "
-    "requests are counted over all steps."
+_METHOD = (
+    "Each figure is the median over the launches that ran its load. Only complete steps in which something succeeded "
+    "go into it; requests are counted over all steps."
 )
+_PATCHWORK = "Launches ran different loads, so a small difference between neighbouring rows may be only noise."
+EXTREMES = "Under a median are the lowest and highest launch."
 MARKS = f"{UNSURE} marks a percentile that rests on too few requests, and {units.MISSING} what was not measured."
 LENGTHS = (
     "Prompt and output are mean tokens per successful request: the prompt as we sent it and as the server "
     "counted it, with its template; the output as we asked for it and as we got it."
 )
+
+_PURPOSES = {"listed": "in the plan", "search": "to find capacity", "scout": "to scout", "bill": "to size the bill"}
+_OFF_THE_CURVE = {
+    "scout": "A scout is a fixed number of users, run to find which rates are worth trying. It is on no curve.",
+    "bill": "A bill is sized from steps with random arrivals, which are harder to serve than evenly spaced users. "
+    "They are on no curve.",
+}
+_RUN_AGAIN = "A superseded step was disturbed, as its flags say, and was run again. It counts for nothing."
 
 HEADLINE = [latency(name, percentile) for name in ("TTFT", "ITL") for percentile in ("p50", "p95")]
 AGAINST_TARGETS = [
@@ -28,13 +38,23 @@ AGAINST_TARGETS = [
 ]
 
 
+def method(all_curves: Sequence[Curves]) -> str:
+    return f"{_METHOD} {_PATCHWORK}" if any(curves.is_patchwork for curves in all_curves) else _METHOD
+
+
+def why_they_ran(curves: Curves) -> list[str]:
+    """A sentence for each kind of step that is listed, but is on no curve."""
+    steps = curves.off_the_curve
+    return sorted({_RUN_AGAIN if step.status == "superseded" else _OFF_THE_CURVE[step.role] for step in steps})
+
+
 def overview(curves: Curves) -> Table[Point]:
     """A row for each entrant at each load."""
     columns: list[Column[Point]] = [
         *_place(curves),
         *(over_rounds(metric) for metric in (*HEADLINE, PER_SECOND, *curves.hourly)),
         *map(over_rounds, AGAINST_TARGETS if curves.workload.slo else []),
-        Column("Rounds", lambda point: str(len(point.measured))),
+        ROUND,
         *REQUEST_COUNTS,
         words("Notes", lambda point: Cell("; ".join(point.left_out + point.flags), tone="doubt")),
     ]
@@ -61,14 +81,14 @@ def step_work(curves: Curves) -> Table[Step]:
         Column("Cached", lambda step: units.share(step.cached_share), "share"),
         words("Flags", lambda step: Cell(", ".join(step_flags(step)), tone="doubt")),
     ]
-    return Table(columns, curves.steps)
+    return Table(columns, curves.every_step)
 
 
 def step_speed(curves: Curves) -> Table[Step]:
     """How fast each step went."""
     latencies = [latency(name, each) for name in ("TTFT", "ITL") for each in ("p50", "p95", "p99")]
     metrics = [*latencies, latency("TPOT", "p50"), latency("TPOT", "p95"), latency("E2E", "p50")]
-    return Table([*_step_place(curves), *map(_in_step, [*metrics, PER_SECOND, *curves.hourly])], curves.steps)
+    return Table([*_step_place(curves), *map(_in_step, [*metrics, PER_SECOND, *curves.hourly])], curves.every_step)
 
 
 def over_rounds(metric: Metric) -> Column[Point]:
@@ -76,7 +96,7 @@ def over_rounds(metric: Metric) -> Column[Point]:
         spread = point.spread(metric)
         if spread is None:
             return Cell(units.MISSING if point.measured else NO_DATA)
-        extremes = [f"{metric.write(spread.low)}–{metric.write(spread.high)}"] if spread.rounds > 1 else []
+        extremes = [f"{metric.write(spread.low)}–{metric.write(spread.high)}"] if spread.launches > 1 else []
         return _figure(metric.write(spread.median), spread.unsure, extremes)
 
     return Column(metric.title, read, metric.unit)
@@ -117,14 +137,26 @@ def _place(curves: Curves) -> list[Column[Point]]:
 
 
 def _step_place(curves: Curves) -> list[Column[Step]]:
+    load: Column[Step] = Column(curves.load_kind.capitalize(), lambda step: units.level(step.load.level))
+    if any(step.load.kind != curves.load_kind for step in curves.every_step):
+        load = words("Load", lambda step: units.load(step.load))
+    purpose: Column[Step] = words("Why it ran", lambda step: _PURPOSES[step.role])
     return [
         words("Entrant", lambda step: entrant_cell(step.entrant)),
-        Column(curves.load_kind.capitalize(), lambda step: units.level(step.load.level)),
-        Column("Round", lambda step: str(step.round)),
-        words("Status", lambda step: Cell(step.status, tone=None if step.status == "complete" else "bad")),
+        load,
+        Column("Round", curves.rounds.briefly),
+        *([purpose] if any(step.role != "listed" for step in curves.every_step) else []),
+        words("Status", _status),
     ]
 
 
+def _status(step: Step) -> Cell:
+    if step.status == "superseded":
+        return Cell(step.status, step_flags(step), "doubt")
+    return Cell(step.status, tone=None if step.status == "complete" else "bad")
+
+
+ROUND: Column[Point] = Column("Round", lambda point: point.rounds.briefly(*point.measured) or units.MISSING)
 REQUEST_COUNTS: list[Column[Point]] = [
     Column("OK", lambda point: f"{point.ok:,}"),
     Column("Failed", lambda point: _failures(point.failed)),

@@ -8,6 +8,7 @@ from reports import units
 from reports.pages.featured import featured_ids
 from reports.pages.table import Column, Table, entrant_cell, words
 from reports.pages.text import printable
+from reports.rounds import Rounds
 from reports.run import Launch
 from reports.summary import Summary
 
@@ -25,10 +26,6 @@ _PHASES = {
     "Ready": "ready_s",
     "First token": "first_token_s",
 }
-_PLACE: list[Column[Launch]] = [
-    words("Entrant", lambda launch: entrant_cell(launch.entrant)),
-    Column("Round", lambda launch: str(launch.round)),
-]
 
 
 def cold_starts(summary: Summary) -> Table[Launch]:
@@ -42,7 +39,7 @@ def cold_starts(summary: Summary) -> Table[Launch]:
     rows = [launch for launch in _shown(summary) if launch.cold_start]
     phases = [Column(title, phase(field), "s") for title, field in _PHASES.items()]
     seen = [column for column in phases if any(column.read(row) != units.MISSING for row in rows)]
-    return Table([*_PLACE, *seen, words("Caches", caches)], rows)
+    return Table([*_place(summary), *seen, words("Caches", caches)], rows)
 
 
 def cold_start_figure(summary: Summary) -> dict[str, Any] | None:
@@ -75,7 +72,14 @@ def prefix_probes(summary: Summary) -> Table[Launch]:
         Column("TTFT, sent again", figure("cached_ttft_ms"), "ms"),
     ]
     rows = [launch for launch in _shown(summary) if launch.prefix_probe]
-    return Table([*_PLACE, *columns], rows)
+    return Table([*_place(summary), *columns], rows)
+
+
+def _place(summary: Summary) -> list[Column[Launch]]:
+    return [
+        words("Entrant", lambda launch: entrant_cell(launch.entrant)),
+        Column("Round", Rounds(summary.launches).briefly),
+    ]
 
 
 def _shown(summary: Summary) -> list[Launch]:

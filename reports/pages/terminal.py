@@ -11,7 +11,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from reports import units
-from reports.pages import accuracy, problems, results, study, why
+from reports.pages import accuracy, circumstances, problems, results, study, why
 from reports.pages.curves import PER_SECOND, Curves, Point, workload_curves
 from reports.pages.problems import Problem
 from reports.pages.table import Cell, Column, Table, words
@@ -39,7 +39,10 @@ def _blocks(summary: Summary) -> Iterator[RenderableType]:
     yield from map(_accuracy, accuracy.sections(summary))
     yield from map(_problem, problems.of_run(summary))
     if any(curves.has_data for curves in all_curves):
-        yield _text(f"{results.METHOD} {results.MARKS} ! marks a row that has a note under its table.", "dim")
+        marks = f"{results.MARKS} ! marks a row that has a note under its table."
+        yield _text(f"{results.method(all_curves)} {marks}", "dim")
+    if budget := circumstances.budget(summary):
+        yield _text(budget)
     shown = {check.message for check in summary.checks} | {found.sentence for found in summary.truncation}
     for answer in summary.answers:
         warnings = (_text(warning, "yellow") for warning in answer.warnings if warning not in shown)
@@ -73,6 +76,7 @@ def _figures(curves: Curves) -> RenderableType:
     columns: list[Column[Point]] = [
         words("Entrant", lambda point: point.entrant),
         Column(curves.load_kind.capitalize().replace("Concurrency", "Conc."), _load),
+        *([results.ROUND] if curves.is_patchwork else []),
         *results.REQUEST_COUNTS,
         *map(results.over_rounds, [*results.HEADLINE, PER_SECOND, *curves.hourly]),
     ]

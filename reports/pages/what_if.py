@@ -1,29 +1,36 @@
-"""What `assets/judge.js` needs to judge a workload at other targets and prices, as `reports.findings` would."""
+"""The saved curves on which `assets/ranking.js` does its arithmetic, and the run's reasons to distrust any order."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from reports import units
+from reports.counting import DISTURBANCES
 from reports.findings.bracket import curve, few_errors, keeps_up
-from reports.findings.capacity import closed_by_us, find_capacity, find_peak
-from reports.findings.intervals import student_reach
-from reports.findings.values import Capacity, Verdict
-from reports.pages.featured import featured
+from reports.findings.capacity import closed_by_us
+from reports.findings.deciding import capacities_of, deciding_steps
+from reports.findings.values import Verdict
+from reports.pages import answer
+from reports.pages.featured import featured, featured_ids
+from reports.pages.problems import Problem
 from reports.pages.text import printable
 from reports.percentiles import SHOWN
+from reports.rounds import Rounds
 from reports.run import Entrant, Launch, Workload
 from reports.summary import Step, Summary
 from reports.targets import parse_targets
 from reports.thresholds import METRICS
 
 METHOD = (
-    "At the run's own targets these are its own figures, with their 95% intervals. Other targets were not searched "
-    "for, so each figure is a range that covers every round, and an entrant leads only if the ranges do not overlap. "
-    "An empty target is not applied; with none, entrants are compared at their peak."
+    "This is arithmetic on the saved steps, not the verdict. At the run's own targets, the figures are the run's. At "
+    "others, a range goes from the best load that met them up to what the next load allows, and it is no confidence "
+    "interval. An empty target is not applied. For a verdict at other targets or prices, give them to deadheat report, "
+    "or race again."
 )
 
 
 def workloads(summary: Summary) -> list[Workload]:
     """Those that have a figure to change."""
-    if summary.runs or summary.controls:  # The page pairs launches by their round, and by nothing else.
+    if summary.runs or summary.controls:  # Their steps ran on several machines, which only a verdict allows for.
         return []
     judged = {step.workload for step in summary.steps if step.thresholds and step.requests.ok}
     return [workload for workload in summary.workloads if workload.name in judged]
@@ -41,86 +48,116 @@ def fields(workload: Workload) -> list[tuple[str, list[str], str, float | None]]
     ]
 
 
-def priced_by_gpu(summary: Summary) -> bool:
-    return all(entrant.gpu_count and not entrant.gpu_count_assumed for entrant in featured(summary))
+def price_unit(entrant: Entrant) -> str:
+    return "per GPU-hour" if _gpus(entrant) else "per hour"
+
+
+def one_price_fits_all(summary: Summary) -> bool:
+    """Whether all are known to run on one kind of card, or all on a CPU."""
+    entrants = featured(summary)
+    kinds = {(entrant.gpu, price_unit(entrant)) for entrant in entrants}
+    return len(kinds) == 1 and not any(entrant.gpu_count_assumed for entrant in entrants)
+
+
+def objections(summary: Summary, workload: Workload) -> Problem | None:
+    """The run's invalid verdicts and losses of accuracy, in its own words."""
+    shown = featured_ids(summary)
+    lines = [verdict.sentence for verdict in _invalid(summary, workload) if shown.issuperset(verdict.entrants)]
+    lines += [gap.sentence for gap in summary.accuracy_gaps if gap.worse in shown]
+    return Problem("bad", "The figures below do not overrule this", lines) if lines else None
 
 
 def data(summary: Summary, workload: Workload) -> dict[str, Any]:
-    steps = [step for step in summary.steps if step.workload == workload.name and step.status == "complete"]
-    entrants = [_entrant(summary, workload, entrant, steps) for entrant in featured(summary)]
-    places = {entrant.id: place for place, entrant in enumerate(featured(summary))}
-    verdicts = [verdict for verdict in summary.verdicts if verdict.workload == workload.name]
-    counts = range(2, max(len(entrant["launches"]) for entrant in entrants) + 1)
     return {
         "slo": workload.slo,
-        "searched": workload.searched,
-        "loadKind": next((kind for step in steps for kind in step.load), "load"),
-        "margin": summary.margin,
-        "provisional": summary.provisional,
-        "byGpu": priced_by_gpu(summary),
-        "entrants": entrants,
-        "pairs": [_pair(summary, verdict, places) for verdict in verdicts if set(verdict.entrants) <= set(places)],
-        "reach": {n: student_reach(n - 1, 1) for n in counts},
-        "pairReach": {n: student_reach(n - 1, max(len(verdicts), 1)) for n in counts},
+        "alike": one_price_fits_all(summary),
+        "entrants": [_entrant(summary, workload, entrant) for entrant in featured(summary)],
     }
 
 
-def _entrant(summary: Summary, workload: Workload, entrant: Entrant, steps: list[Step]) -> dict[str, Any]:
-    own = [step for step in steps if step.entrant == entrant.id]
+def _invalid(summary: Summary, workload: Workload) -> list[Verdict]:
+    return [
+        verdict for verdict in summary.verdicts if (verdict.workload, verdict.outcome) == (workload.name, "invalid")
+    ]
+
+
+def _faults(summary: Summary, workload: Workload, entrant: str) -> Iterator[str]:
+    """What the run holds against the entrant, at whatever target."""
+    pairs = (verdict.entrants for verdict in _invalid(summary, workload) if entrant in verdict.entrants)
+    if rivals := [name for pair in pairs for name in pair if name != entrant]:
+        yield f"the run's verdict against {units.some(rivals)} is invalid"
+    for check in summary.checks:
+        if check.workload == workload.name and entrant in check.entrants and not check.passed:
+            yield f"it failed the check {check.name}"
+    if failed := [
+        each for each in summary.launches if each.entrant == entrant and (each.status == "failed" or each.died)
+    ]:
+        yield f"it failed in {Rounds(failed).in_words(*failed)}"
+    gaps = [gap for gap in summary.accuracy_gaps if entrant in gap.entrants]
+    if any(gap.worse == entrant for gap in gaps):
+        yield "it lost accuracy"
+    elif any(gap.may_be_worse(entrant) for gap in gaps):
+        yield "it may have lost accuracy"
+
+
+def _gpus(entrant: Entrant) -> int | None:
+    # Older runs saved a guess beside `gpu_count_assumed`.
+    return None if entrant.gpu_count_assumed else entrant.gpu_count
+
+
+def _entrant(summary: Summary, workload: Workload, entrant: Entrant) -> dict[str, Any]:
+    rounds = Rounds(summary.launches)
+    steps = [step for step in summary.steps if (step.entrant, step.workload) == (entrant.id, workload.name)]
+    launches = [launch for launch in summary.launches if launch.entrant == entrant.id]
+    curves = [
+        [_step(step, workload, launch) for step in curve(s for s in steps if rounds.number(s) == rounds.number(launch))]
+        for launch in launches
+        if launch.status == "ok"
+    ]
     return {
-        "id": entrant.id,
         "name": printable(entrant.id),
-        "gpus": entrant.gpu_count,
+        "gpus": _gpus(entrant),
         "price": entrant.price_per_hour,
-        "launches": [
-            _launch(workload, entrant, launch, [step for step in own if step.round == launch.round])
-            for launch in sorted(summary.launches, key=lambda launch: launch.round)
-            if launch.entrant == entrant.id and launch.status == "ok"
-        ],
+        "faults": list(map(printable, _faults(summary, workload, entrant.id))),
+        "own": _as_it_was_run(summary, workload, entrant),
+        "curves": curves,
     }
 
 
-def _launch(workload: Workload, entrant: Entrant, launch: Launch, steps: list[Step]) -> dict[str, Any]:
+def _step(step: Step, workload: Workload, launch: Launch) -> dict[str, Any]:
     return {
-        "round": launch.round,
-        "own": _capacity(find_capacity(steps, workload, entrant, launch), steps),
-        "peak": _capacity(find_peak(steps, workload, entrant, launch), steps),
-        "steps": [
-            {
-                "level": step.load.level,
-                "sent": step.requests.sent,
-                "fewErrors": few_errors(step),
-                "keepsUp": keeps_up(step),
-                "perHour": step.tokens_per_hour or 0,
-                "closed": closed_by_us(step, workload, launch),
-                "limited": "client_limited" in step.flags,
-                "thresholds": {key: [t.ms, t.sure, t.surely_missed_below_ms] for key, t in step.thresholds.items()},
-            }
-            for step in curve(steps)
-        ],
+        "level": step.load.level,
+        "load": units.load(step.load),
+        "perHour": step.tokens_per_hour or 0,
+        "fewErrors": few_errors(step),
+        "keepsUp": keeps_up(step),
+        "tooShort": "short_window" in step.flags,
+        "closedByUs": bool(closed_by_us(step, workload, launch)),
+        "disturbed": _disturbances(step),
+        "thresholds": {key: [t.ms, t.sure, t.surely_missed_below_ms] for key, t in step.thresholds.items()},
     }
 
 
-def _capacity(found: Capacity, steps: list[Step]) -> dict[str, Any]:
-    return {
-        "bound": found.bound,
-        "load": next(iter((found.load or {}).values()), None),
-        "pricedAt": next(iter((found.priced_at or {}).values()), None),
-        "bracket": found.bracket,
-        "perHour": found.tokens_per_hour,
-        "headroom": found.headroom,
-        "reason": found.reason,
-        "limited": any(step.id in found.steps and "client_limited" in step.flags for step in steps),
+def _as_it_was_run(summary: Summary, workload: Workload, entrant: Entrant) -> dict[str, Any]:
+    """The run's standing, in the shape of a range."""
+    standing = next((s for s in summary.standings if (s.entrant, s.workload) == (entrant.id, workload.name)), None)
+    if not standing:
+        return {"load": units.MISSING, "doubts": [], "disturbed": []}
+    deciding = deciding_steps(summary, capacities_of(summary, workload.name, entrant.id))
+    found: dict[str, Any] = {"load": answer.load_cell(standing).text, "disturbed": _disturbances(*deciding)}
+    if not (estimate := standing.tokens_per_hour):
+        return found | {"doubts": []}
+    interval = answer.telling_interval(estimate)
+    doubts = {"lowerBound": answer.is_lower_bound(standing), "fewRounds": not interval}
+    low, high = interval or (0, None)
+    return found | {
+        "value": estimate.value,
+        "interval": interval,
+        "low": low,
+        "high": None if doubts["lowerBound"] else high,
+        "doubts": [code for code, holds in doubts.items() if holds],
     }
 
 
-def _pair(summary: Summary, verdict: Verdict, places: dict[str, int]) -> dict[str, Any]:
-    gaps = (gap for gap in summary.accuracy_gaps if set(gap.entrants) == set(verdict.entrants))
-    # The client's limit and lost accuracy depend on the target, so the page judges them again. The rest stand.
-    reason = (verdict.reason or "") if verdict.outcome == "invalid" else ""
-    stands = not reason.startswith("the load generator was at its limit") and " but answers worse, " not in reason
-    return {
-        "entrants": [places[name] for name in verdict.entrants],
-        "invalid": printable(reason) if stands else "",
-        "worse": [places[gap.worse] for gap in gaps if gap.worse],
-    }
+def _disturbances(*steps: Step) -> list[str]:
+    return [flag for flag in DISTURBANCES if any(flag in step.flags for step in steps)]

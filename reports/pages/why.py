@@ -85,7 +85,7 @@ def spikes(curves: Curves) -> Table[Step]:
     columns: list[Column[Step]] = [
         words("Entrant", lambda step: entrant_cell(step.entrant)),
         words("Load", lambda step: units.load(step.load)),
-        Column("Round", lambda step: str(step.round)),
+        Column("Round", curves.rounds.briefly),
         Column("Worst TTFT", lambda step: units.number(step.spike.worst_ttft_ms if step.spike else None), "ms"),
         Column("Refused", lambda step: _count(step.spike.refused if step.spike else None)),
         Column("Recovery", recovery, "s"),

@@ -1,67 +1,53 @@
-// The "What if" form: it reads targets and prices, and writes what judge.js makes of them.
+// The "What if" form: it reads targets and prices, and writes out the ranges and the order that ranking.js finds.
 
-const LOAD_UNITS = { rate: "/s", speed: "×" };
-const level = (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 6 });
+const DOUBTS = {
+  lowerBound: "only a lower bound",
+  fewRequests: "rests on too few requests, or on buffered tokens",
+  fewRounds: "too few rounds for a range",
+  launchesDisagree: "launches disagree on which loads meet the targets",
+};
+const ORDERS = { price: "cheapest first", gpus: "most tokens per GPU-hour first", server: "most tokens per hour first" };
+const MOST_PAIRS_NAMED = 3;
+const listed = (items) => new Intl.ListFormat("en").format(items);
 
-function loadCell(race, { bound, load, found }) {
-  const notes = new Set(found.map((each) => each.reason).filter(Boolean));
-  if (!found.length) notes.add("it finished no round");
-  if (!load) return [bound === "none" ? "never met" : "not known", ...[...notes].flatMap(small)];
-  const cheaper = new Set(found.filter((each) => each.pricedAt !== each.load).map((each) => level(each.pricedAt)));
-  if (cheaper.size) notes.add(`some figures are from a lower load that was cheaper (${[...cheaper].join(", ")})`);
-  const upTo = !load.value && load.high < Infinity ? ` to ${level(load.high)}` : "";
-  const amount = level(load.value ? Number(load.value.toPrecision(3)) : load.low) + upTo + (LOAD_UNITS[race.loadKind] ?? "");
-  return [`${race.loadKind} ${amount}${bound === "at_least" ? " or more" : ""}`, ...[...notes].flatMap(small)];
+function doubtsAbout({ doubts, disturbed, faults }) {
+  const held = disturbed.length ? [`a step that it rests on was disturbed (${disturbed.join(", ")})`] : [];
+  return [...doubts.map((code) => DOUBTS[code]), ...held, ...faults];
 }
 
-// `convert` turns tokens per hour into the figure. `sign` says which way a lower bound on them points.
-function figureCell({ perHour, bound }, convert, sign) {
-  if (!perHour || !convert(1) || convert(1) === Infinity) return "–";
-  const ends = (between) => [perHour.low, perHour.high].map(convert).sort((a, b) => a - b).map(quantity).join(between);
-  if (!perHour.value) return perHour.high < Infinity ? ends(" to ") : `${sign} ${quantity(convert(perHour.low))}`;
-  return [(bound === "at_least" ? `${sign} ` : "") + quantity(convert(perHour.value)), ...(perHour.low ? small(ends("–")) : [])];
+// `convert` turns tokens per hour into the figure. A cost falls as they rise, which turns its bounds round.
+function figureCell({ value, interval, low, high, doubts }, convert) {
+  const [atLeast, atMost] = convert(2) > convert(1) ? ["≥", "≤"] : ["≤", "≥"];
+  const written = (between, ...ends) => ends.map(convert).sort((a, b) => a - b).map(quantity).join(between);
+  if (value) return [(doubts.includes("lowerBound") ? `${atLeast} ` : "") + written("", value), ...(interval ? small(written("–", ...interval)) : [])];
+  if (low && high) return written(" to ", low, high);
+  return low || high ? `${low ? atLeast : atMost} ${written("", low || high)}` : "–";
 }
 
-function leadOf(verdict, metric) {
-  const percent = (ratio) => {
-    const ahead = verdict.winner === verdict.entrants[0] ? ratio : 1 / ratio;
-    return 100 * (metric === "cost" ? 1 - 1 / ahead : ahead - 1);
-  };
-  const written = (value) => `${value.toFixed(value >= 9.95 ? 0 : 1)}%`;
-  const size = (verdict.atLeast ? "at least " : "") + written(percent(verdict.ratio.value));
-  const interval = [verdict.ratio.low, verdict.ratio.high].map(percent).sort((a, b) => a - b).map(written).join(" to ");
-  const claim = metric === "cost" ? `costs ${size} less per output token` : `serves ${size} more tokens per ${metric === "perHour" ? "" : "GPU-"}hour`;
-  return `it ${claim} (95% interval ${interval})`;
+function sentences({ asRun, measure, rows, ranked, overlaps }) {
+  if (asRun) return ["These are the run's own targets and prices, so its answer above stands. Change one to see what follows."];
+  if (rows.length < 2) return [];
+  if (!measure) return ["Their hardware differs, so they cannot be ranked until each has a price."];
+  if (ranked.length < 2) return [ranked.length ? `Only ${ranked[0]} has a figure at these targets.` : "No entrant has a figure at these targets."];
+  const pairs = overlaps.length > MOST_PAIRS_NAMED ? `${overlaps.length} pairs` : overlaps.map(listed).join(", and for ");
+  return [
+    `By arithmetic, which is no verdict, ${ORDERS[measure]}: ${ranked.join(", ")}.`,
+    overlaps.length ? `The ranges overlap for ${pairs}, so that order could be the other way round.` : "The ranges do not overlap.",
+  ];
 }
 
-function leaderSentence({ standings, verdicts, metric }) {
-  const merit = (each) => (each.rank && each.divisor ? each.rank / each.divisor : 0);
-  const [best, ...others] = standings.filter((each) => each.found.length).sort((a, b) => merit(b) - merit(a));
-  const own = others.flatMap((other) => {
-    const verdict = verdicts.find(({ entrants }) => entrants.includes(best.place) && entrants.includes(other.place));
-    return verdict ? [{ ...verdict, other }] : [];
-  });
-  if (!own.length) return "";
-  // The closest call speaks, so that the sentence never claims more than all the verdicts do.
-  const close = own.find((verdict) => verdict.winner !== best.place) ?? own[0];
-  const both = `${best.name} and ${close.other.name}`;
-  if (close.outcome === "dead_heat") return `A dead heat between ${both}.`;
-  if (close.outcome === "undecided") return `No leader between ${both}: ${close.reason}.`;
-  if (close.outcome !== "winner") return `No verdict between ${both}: ${close.reason}.`;
-  const [winner, loser] = close.winner === best.place ? [best, close.other] : [close.other, best];
-  const why = close.ratio ? leadOf(close, metric) : close.reason;
-  const ofAll = winner === best && own.length > 1 && own.length === others.length;
-  const finished = others.length + 1 < standings.length ? " that finished a round" : "";
-  return ofAll ? `${best.name} leads all the others${finished}. Against ${loser.name}, ${why}.` : `${winner.name} leads ${loser.name}: ${why}.`;
+function cautions({ asRun, rows }) {
+  const doubted = rows.filter((row) => doubtsAbout(row).length).map((row) => row.name);
+  return doubted.length && !asRun ? [`Mind the notes on ${listed(doubted)}.`] : [];
 }
 
 function showWhatIf(form, race) {
   const inputs = [...form.querySelectorAll("input")];
   const wrong = inputs.filter((input) => input.validity.badInput || (input.value && !(input.valueAsNumber > 0)));
   for (const input of inputs) input.setAttribute("aria-invalid", wrong.includes(input));
-  const [leader, figures] = [form.querySelector(".leader"), form.querySelector(".scroll")];
+  const [order, figures] = [form.querySelector(".order"), form.querySelector(".scroll")];
   if (wrong.length) {
-    leader.textContent = "A target or a price must be a number above 0.";
+    order.textContent = "A target or a price must be a number above 0.";
     return figures.replaceChildren();
   }
   const slo = {};
@@ -69,21 +55,28 @@ function showWhatIf(form, race) {
     const [key, limit] = [`${field.dataset.metric}_${field.querySelector("select").value}_ms`, field.querySelector("input")];
     if (limit.value) slo[key] = Math.min(slo[key] ?? Infinity, limit.valueAsNumber);
   }
-  const forAll = form.querySelector(".price-of-all").valueAsNumber;
+  const forAll = form.querySelector(".price-of-all")?.valueAsNumber;
   const own = form.querySelectorAll(".price");
-  const prices = race.entrants.map((entrant, place) => (own[place]?.valueAsNumber || forAll) * (race.byGpu ? entrant.gpus : 1) || null);
-  const result = whatIf(race, slo, prices);
-  const { standings } = result;
+  const prices = race.entrants.map((entrant, place) => (own[place]?.valueAsNumber || forAll) * (entrant.gpus || 1) || null);
+  const result = rank(race, slo, prices);
+  const { rows } = result;
+
   const swatches = form.querySelector("template").content.children;
+  const figure = (title, unit, applies, convert) => ({
+    heading: [title, ...small(unit)],
+    shown: rows.some(applies),
+    cell: (row) => (applies(row) ? figureCell(row, (perHour) => convert(row, perHour)) : "–"),
+  });
+  const notes = (row) => doubtsAbout(row).flatMap((note) => [" ", element("small", { className: "doubt" }, note)]);
   const columns = [
-    [true, "Entrant", (each) => [swatches[each.place].cloneNode(), each.name]],
-    [true, result.atPeak ? "Peak" : "Capacity", (each) => loadCell(race, each)],
-    [standings.some((each) => each.price), ["Cost", ...small("per 1M output")], (each) => figureCell(each, (n) => (each.price / n) * 1e6, "≤")],
-    [standings.some((each) => each.gpus), ["Tokens", ...small("per GPU-hour")], (each) => figureCell(each, (n) => n / each.gpus, "≥")],
-    [standings.some((each) => !each.gpus), ["Tokens", ...small("per hour")], (each) => (each.gpus ? "–" : figureCell(each, (n) => n, "≥"))],
-  ].filter(([shown]) => shown);
-  leader.textContent = leaderSentence(result);
-  figures.replaceChildren(table(columns.map(([, heading]) => heading), standings.map((each) => columns.map(([, , cell]) => cell(each))), 2));
+    { heading: "Entrant", shown: true, cell: (row) => [swatches[row.place].cloneNode(), row.name] },
+    { heading: "Load", shown: true, cell: (row) => [row.load, ...notes(row)] },
+    figure("Cost", "per 1M output", (row) => row.price, (row, perHour) => (row.price / perHour) * 1e6),
+    figure("Tokens", "per GPU-hour", (row) => row.gpus, (row, perHour) => perHour / row.gpus),
+    figure("Tokens", "per hour", (row) => !row.gpus, (row, perHour) => perHour),
+  ].filter(({ shown }) => shown);
+  order.textContent = [...sentences(result), ...cautions(result)].join(" ");
+  figures.replaceChildren(table(columns.map(({ heading }) => heading), rows.map((row) => columns.map(({ cell }) => cell(row))), 2));
   form.result = result;
 }
 

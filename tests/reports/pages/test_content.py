@@ -33,7 +33,7 @@ def test_a_figure_is_the_median_of_the_complete_rounds():
     )
     (row,) = rows(results.overview(curves))
     assert (row["TTFT p50 ms"].text, row["TTFT p50 ms"].details) == ("20.0", ["10.0–90.0"])
-    assert [row[title].text for title in ("Rounds", "OK", "Failed")] == ["3", "2,000", "20"]
+    assert [row[title].text for title in ("Round", "OK", "Failed")] == ["1, 2, 3", "2,000", "20"]
     assert row["Notes"].text == "partial step in round 4; failed step in round 5; nothing succeeded in round 6"
     (dot,) = dots(charts.of_workload(curves)[0], "p50")["vllm"]
     assert (dot["low"], dot["y"], dot["high"], dot["mark"]) == (10, 20, 90, "×!")
@@ -105,5 +105,5 @@ def test_a_setting_that_changed_between_launches_is_not_shown_as_confirmed():
     changed = SettingOutcome(name="dtype", asked="bfloat16", effective="float16", status="differs")
     run = summary([step()], [launch(round=1), launch(round=2, settings=[changed])])
     cell = rows(circumstances.settings(run))[0]["vllm"]
-    assert cell.text == "varied between rounds"
+    assert cell.text == "varied between launches"
     assert cell.details[1] == "round 2: differs; asked: bfloat16; effective: float16"

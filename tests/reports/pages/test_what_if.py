@@ -1,49 +1,33 @@
-"""The page's "What if" against Python's, on one run folder."""
-
-import random
-from collections import Counter
+"""The page's "What if": its arithmetic, and that it never passes for the verdict."""
 
 import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from deadheat import open_run
+from engines.settings import SettingOutcome
 from reports import units
-from tests.doubles.replay import refused, steady, write_run
+from reports.accuracy.values import AccuracyGap
+from reports.pages import what_if
+from reports.readings import Threshold
+from tests.doubles.budgeted import budgeted_race
+from tests.doubles.summaries import in_full, launch, race, step, summary
 
-SLO = {"ttft_p90_ms": 300.0}
-PACES = {"a": 1.0, "b": 1.004, "c": 3.0}
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """Some steps have too few requests for a p95, and the heaviest has failures."""
-    draw, rows, places = random.Random(0), {}, {}
-    for round in (1, 2, 3):
-        for load, count in {1: 12, 4: 35, 6: 70, 16: 35}.items():
-            noise = [draw.uniform(0.7, 1.3) for _ in range(7)]
-            for name, pace in PACES.items():
-                served = [
-                    steady(4, 20 * load * pace * noise[n % 7], (4 + load) * pace / noise[n % 7], index=n)
-                    for n in range(count)
-                ]
-                failed = [refused(index=count + n) for n in range(2)] if (name, load) == ("c", 16) else []
-                rows[key := f"{name}-{round}-{load}"] = served + failed
-                places[key] = name, round, load
-    made = write_run(tmp_path_factory.mktemp("run"), rows, slo=SLO, searched=True)
-    run = made.read()
-    for record in run.steps:
-        record.entrant, record.round, load = places[record.id]
-        window_s = len(rows[record.id]) * PACES[record.entrant] / load**0.5 * draw.uniform(0.999, 1.001)
-        record.load, record.window_ns = {"concurrency": load}, (0, int(window_s * 1e9))
-    run.rounds = 3
-    run.entrants = [replace(run.entrants[0], id=name, price_per_hour=2.0) for name in PACES]
-    run.launches = [replace(run.launches[0], id=f"{e}{n}", entrant=e, round=n) for e in PACES for n in (1, 2, 3)]
-    made.write(run)
-    return made.path
+HOUR = 3600
+TARGET = {"ttft_p95_ms": 100}
 
 
-def ask(page, slo, prices):
+def at(entrant, load, rate, *, met, round=1, **changes):
+    """A step that meets or misses TARGET."""
+    return step(entrant, load, round, ttft=40 if met else 60, rate=rate, **changes)
+
+
+def opened(show, run):
+    page = show(run)
+    expect(page.locator(".order")).not_to_be_empty()
+    return page
+
+
+def ask(page, slo, prices=()):
     """Fills the form in one go, as typing each field would take most of the test's time."""
     return page.locator(".what-if").evaluate(
         """(form, [slo, prices]) => {
@@ -57,65 +41,134 @@ def ask(page, slo, prices):
             form.dispatchEvent(new Event("input"));
             return form.result;
         }""",
-        [slo, prices],
+        [slo, list(prices)],
     )
 
 
-def test_it_agrees_with_python(show, folder):
-    page = show(open_run(folder).summary)
-    expect(page.locator(".leader")).not_to_be_empty()
-    questions = [
-        *((slo, prices) for slo in (SLO, {}) for prices in ([], [2, 1, 2], [9, 9, 1])),
-        *(({"ttft_p95_ms": limit}, []) for limit in (10, 24, 70, 200, 5000)),
-        *(({"itl_p99_ms": limit}, []) for limit in (6, 12, 25)),
-        ({"ttft_p50_ms": 200}, [9, 9, 0.5]),
-        ({"e2e_p90_ms": 250, "tpot_p50_ms": 9}, []),
-        ({"itl_p50_ms": 12}, []),
-        ({"ttft_p50_ms": 5000}, []),
+def ranges(result):
+    def per_second(per_hour):
+        return per_hour and pytest.approx(per_hour / HOUR)
+
+    return {
+        row["name"]: (per_second(row.get("low")), per_second(row.get("high")), row["doubts"]) for row in result["rows"]
+    }
+
+
+def test_each_range_follows_from_the_steps(show):
+    steps = [
+        *(at("rising", 10, 100, met=True), at("rising", 20, 150, met=False)),
+        *(at("falling", 10, 100, met=True), at("falling", 20, 90, met=False)),
+        *(at("noisy", 5, 50, met=False), at("noisy", 10, 100, met=True), at("noisy", 20, 150, met=False)),
+        at("unbounded", 10, 100, met=True),
+        *(at("our-limit", 10, 100, met=True), at("our-limit", 20, 150, met=False)),
+        at("never", 10, 100, met=False),
+        *(at("few", 10, 100, met=True), at("few", 20, 150, met=False)),
+        at("pooled", 100, 1000, met=True),
+        at("pooled", 102, 970, met=True, round=2),
+        at("pooled", 110, 1080, met=False, round=3),
+        at("pooled", 112, 1100, met=False),
+        at("disagree", 50, 500, met=True),
+        at("disagree", 100, 1000, met=True),
+        at("disagree", 98, 960, met=False, round=2),
+        at("disagree", 110, 1080, met=False),
+        *(at("uncounted", 10, 100, met=True), at("uncounted", 20, 150, met=False)),
+        *(at("uncounted", 12, 900, met=True, role="scout"), at("uncounted", 13, 900, met=True, status="superseded")),
+        at("uncounted", 14, 900, met=True, flags=["load_not_reached"]),
     ]
-    met = Counter()
-    for slo, prices in questions:
-        theirs = open_run(folder, slo=slo, price_per_gpu_hour=dict(zip(PACES, prices, strict=False))).summary
-        ours = ask(page, slo, prices)
-        launches = [found for standing in ours["standings"] for found in standing["found"]]
-        for found, capacity in zip(launches, theirs.capacities or theirs.peaks, strict=True):
-            assert (found["bound"], tuple(found["bracket"])) == (capacity.bound, capacity.bracket), slo
-            if capacity.load:
-                assert (found["perHour"], found["headroom"]) == pytest.approx(
-                    (capacity.tokens_per_hour, capacity.headroom)
-                )
-            met[capacity.bound] += 1
-        for found, verdict in zip(ours["verdicts"], theirs.verdicts, strict=True):
-            winner = dict(enumerate(PACES)).get(found.get("winner"))
-            assert (found["outcome"], winner) == (verdict.outcome, verdict.winner), (slo, prices)
-            met[verdict.outcome] += 1
-        for row, standing in zip(page.locator(".what-if tbody tr").all_text_contents(), theirs.standings, strict=True):
-            if (cost := standing.cost_per_million_output_tokens) and not standing.bracket:
-                assert f"{units.quantity(cost.value)} {'–'.join(map(units.quantity, cost.interval))}" in row
-    assert set(met) >= {"bracketed", "at_least", "none", "unknown", "peak", "winner", "dead_heat", "undecided"}
+    run = in_full(summary(steps))
+    slots = SettingOutcome(name="max_sequences", asked=None, sent="--slots 16", effective=16, status="default")
+    next(each for each in run.launches if each.entrant == "our-limit").settings = [slots]
+    next(each for each in run.steps if each.entrant == "few").thresholds["ttft_p95_ms"] = Threshold(ms=80, sure=False)
+    assert ranges(ask(opened(show, run), TARGET)) == {
+        "rising": (100, 150, []),
+        "falling": (100, 200, []),
+        "noisy": (100, 150, []),
+        "unbounded": (100, None, ["lowerBound"]),
+        "our-limit": (100, None, ["lowerBound"]),
+        "never": (None, None, []),
+        "few": (100, 150, ["fewRequests"]),
+        "pooled": (970, 1100, []),
+        "disagree": (500, 1080, ["launchesDisagree"]),
+        "uncounted": (100, 150, []),
+    }
 
 
-def test_typing_gives_ranges_and_reset_gives_the_searched_figures_back(show, folder):
-    page = show(open_run(folder).summary)
-    leader, first = page.locator(".leader"), page.locator(".what-if tbody tr").first
-    expect(leader).to_have_text("A dead heat between a and b.")
-    searched = first.text_content()
+def test_prices_change_the_order_and_the_overlaps(show):
+    steps = [
+        at(name, load, rate * load, met=load == 10)
+        for name, rate in (("c", 5), ("a", 10), ("b", 9.5))
+        for load in (10, 12)
+    ]
+    page = opened(show, in_full(summary(steps), price=3.6))
+    found = ask(page, TARGET)
+    assert (found["ranked"], found["overlaps"]) == (["a", "b", "c"], [["a", "b"]])
+    expect(page.locator(".what-if tbody tr").first.locator("td")).to_have_text(
+        ["a", "concurrency 10 to 12", "8.33 to 10.0", "360k to 432k"]
+    )
+    found = ask(page, TARGET, [1, 3.6, 7.2])
+    assert (found["ranked"], found["overlaps"]) == (["c", "a", "b"], [])
 
-    page.get_by_label("TTFT target").fill("299")
-    expect(leader).to_contain_text("not searched for, and the ranges overlap")
-    expect(first).to_contain_text("concurrency 6 to 16")
-    found = [each for each in open_run(folder, slo={"ttft_p90_ms": 299}).summary.capacities if each.entrant == "a"]
-    least = min(each.cost_per_million_output_tokens / each.headroom for each in found)
-    most = max(each.cost_per_million_output_tokens for each in found)
-    expect(first.locator("td").nth(2)).to_have_text(f"{units.quantity(least)} to {units.quantity(most)}")
 
+def test_a_race_with_a_budget_is_pooled_over_its_launches(show):
+    run = budgeted_race()
+    by_place = {(each.load.level, each.round): each.output_tokens_per_s for each in run.steps if each.entrant == "vllm"}
+    found = ranges(ask(opened(show, run), {"ttft_p95_ms": 1000}))
+    assert found["vllm"] == (by_place[96, 1], by_place[256, 4], [])
+
+
+def test_the_runs_own_targets_give_its_own_figures_and_reset_gives_them_back(show):
+    run = in_full(race())
+    page = opened(show, run)
+    first = page.locator(".what-if tbody tr").first
+    cost, own = run.standings[0].cost_per_million_output_tokens, first.text_content()
+    assert f"{units.quantity(cost.value)} {'–'.join(map(units.quantity, cost.interval))}" in own
+
+    page.get_by_label("Price per GPU-hour").fill("5")
+    expect(first).to_contain_text(units.quantity(2 * cost.value))
+    page.get_by_label("TTFT target").fill("599")
+    expect(first).to_contain_text("concurrency 64 to 256")
     page.get_by_label("Price per GPU-hour").fill("0")
-    expect(leader).to_have_text("A target or a price must be a number above 0.")
+    expect(page.get_by_label("Price per GPU-hour")).to_have_attribute("aria-invalid", "true")
     expect(first).to_have_count(0)
-
     page.get_by_role("button", name="Reset").click()
-    assert first.text_content() == searched
+    assert first.text_content() == own
 
-    page.get_by_text("A price for each entrant").click()
-    page.get_by_label("b, per GPU-hour").fill("1")
-    expect(leader).to_contain_text("b leads all the others. Against a, it costs 50% less per output token")
+
+def test_what_the_run_held_against_an_entrant_stays_on_the_page(show):
+    steps = [at(name, load, 10 * load, met=load == 10) for name in "ab" for load in (10, 12, 40)]
+    steps[1].flags, steps[5].flags = ["gpu_throttled"], ["stalled"]
+    run = in_full(summary(steps, [launch("a"), launch("b"), launch("b", 2, status="failed")]))
+    run.verdicts = [replace(run.verdicts[0], outcome="invalid", sentence="Any words at all.")]
+    run.accuracy_gaps = [
+        AccuracyGap(task="t", entrants=("a", "b"), questions=9, margin=0.1, worse="a", sentence="Less.")
+    ]
+    run.accuracy_gaps[0].interval = (-0.5, -0.3)
+    page = opened(show, run)
+    a, b = ask(page, TARGET)["rows"]
+    assert (a["disturbed"], b["disturbed"]) == (["gpu_throttled"], []), "b's step at 40 was not used"
+    assert (len(a["faults"]), len(b["faults"])) == (2, 2), "the verdict, and lost accuracy or a launch"
+    expect(page.locator(".what-if .problem p")).to_have_text(["Any words at all.", "Less."])
+    expect(page.locator(".what-if tbody tr").first).to_contain_text("gpu_throttled")
+    assert what_if.objections(in_full(race()), run.workloads[0]) is None
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "measure", "per_gpu"),
+    [
+        ({}, {"gpu_count": 2}, "gpus", [1, 2]),
+        ({"gpu": "L4"}, {"gpu": "H100"}, None, [1, 1]),
+        ({}, {"gpu": None, "gpu_count": None}, None, [1, None]),
+        ({"gpu_count": None, "gpu_count_assumed": True}, {"gpu_count_assumed": True}, "server", [None, None]),
+    ],
+)
+def test_only_like_cards_share_a_price_or_an_order_without_one(show, first, second, measure, per_gpu):
+    run = in_full(race(loads=(1, 4), rounds=1), price=None)
+    run.entrants = [replace(run.entrants[0], **first), replace(run.entrants[1], **second)]
+    page = opened(show, run)
+    found = ask(page, {"ttft_p95_ms": 500})
+    assert (found["measure"], [row["gpus"] for row in found["rows"]]) == (measure, per_gpu)
+    assert bool(found["ranked"]) == bool(measure)
+    expect(page.locator(".price-of-all")).to_have_count(int(measure == "gpus"))
+    assert ("GPU" in page.locator(".what-if").inner_text()) == any(per_gpu)
+    priced = ask(page, {"ttft_p95_ms": 500}, [1, 3])
+    assert (priced["measure"], [row["price"] for row in priced["rows"]]) == ("price", [1, 3 * (per_gpu[1] or 1)])
