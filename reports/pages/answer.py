@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from reports import units
-from reports.findings.sentences import load_of
+from reports.findings.sentences import TOO_WIDE, load_of
 from reports.findings.values import Estimate, Standing, Verdict
 from reports.load import Load
 from reports.pages.featured import featured_ids
@@ -15,8 +15,6 @@ METHOD = (
     "only a bound: the engine may do better at a load that was not tried. Costs are in the currency of the price."
 )
 _NO_FIGURE = {"none": "never met", "unknown": "not known"}
-_WIDEST_INTERVAL = 3
-"""If one end is more than this many times the other, the ends tell a reader nothing."""
 
 
 def standings(summary: Summary, workload: str) -> Table[Standing]:
@@ -71,13 +69,13 @@ def load_cell(standing: Standing) -> Cell:
 
 
 def is_lower_bound(standing: Standing) -> bool:
-    return standing.bound == "at_least" or bool(standing.bracket)
+    return standing.bound == "at_least" or standing.at == "highest_load" or bool(standing.bracket)
 
 
 def telling_interval(estimate: Estimate) -> tuple[float, float] | None:
     """Its interval, unless there were too few rounds for one that says anything."""
     interval = estimate.interval
-    return interval if interval and interval[1] <= _WIDEST_INTERVAL * interval[0] else None
+    return interval if interval and interval[1] <= TOO_WIDE * interval[0] else None
 
 
 def _load_title(rows: list[Standing]) -> str:

@@ -7,7 +7,9 @@ from reports import units
 from reports.counting import DISTURBANCES
 from reports.findings.bracket import curve, few_errors, keeps_up
 from reports.findings.capacity import closed_by_us
-from reports.findings.deciding import capacities_of, deciding_steps
+from reports.findings.faults import faults_of
+from reports.findings.launches import Launches
+from reports.findings.side import Side
 from reports.findings.values import Verdict
 from reports.pages import answer
 from reports.pages.featured import featured, featured_ids
@@ -26,6 +28,7 @@ METHOD = (
     "interval. An empty target is not applied. For a verdict at other targets or prices, give them to deadheat report, "
     "or race again."
 )
+_CASTING_DOUBT = (*DISTURBANCES, "cached_prompts", "still_filling")
 
 
 def workloads(summary: Summary) -> list[Workload]:
@@ -81,17 +84,17 @@ def _invalid(summary: Summary, workload: Workload) -> list[Verdict]:
     ]
 
 
-def _faults(summary: Summary, workload: Workload, entrant: str) -> Iterator[str]:
-    """What the run holds against the entrant, at whatever target."""
+def _faults(side: Side) -> Iterator[str]:
+    """What the run holds against the entrant, which is shown at whatever target."""
+    summary, workload, entrant = side.summary, side.workload, side.name
     pairs = (verdict.entrants for verdict in _invalid(summary, workload) if entrant in verdict.entrants)
     if rivals := [name for pair in pairs for name in pair if name != entrant]:
         yield f"the run's verdict against {units.some(rivals)} is invalid"
+    yield from dict.fromkeys(str(fault.reason) for fault in faults_of(side))
     for check in summary.checks:
         if check.workload == workload.name and entrant in check.entrants and not check.passed:
             yield f"it failed the check {check.name}"
-    if failed := [
-        each for each in summary.launches if each.entrant == entrant and (each.status == "failed" or each.died)
-    ]:
+    if failed := [launch for launch in side.launches if launch.status == "failed"]:
         yield f"it failed in {Rounds(failed).in_words(*failed)}"
     gaps = [gap for gap in summary.accuracy_gaps if entrant in gap.entrants]
     if any(gap.worse == entrant for gap in gaps):
@@ -118,7 +121,7 @@ def _entrant(summary: Summary, workload: Workload, entrant: Entrant) -> dict[str
         "name": printable(entrant.id),
         "gpus": _gpus(entrant),
         "price": entrant.price_per_hour,
-        "faults": list(map(printable, _faults(summary, workload, entrant.id))),
+        "faults": list(map(printable, _faults(Launches(summary, workload).side(entrant)))),
         "own": _as_it_was_run(summary, workload, entrant),
         "curves": curves,
     }
@@ -133,7 +136,7 @@ def _step(step: Step, workload: Workload, launch: Launch) -> dict[str, Any]:
         "keepsUp": keeps_up(step),
         "tooShort": "short_window" in step.flags,
         "closedByUs": bool(closed_by_us(step, workload, launch)),
-        "disturbed": _disturbances(step),
+        "flags": [flag for flag in step.flags if flag in _CASTING_DOUBT],
         "thresholds": {key: [t.ms, t.sure, t.surely_missed_below_ms] for key, t in step.thresholds.items()},
     }
 
@@ -142,9 +145,8 @@ def _as_it_was_run(summary: Summary, workload: Workload, entrant: Entrant) -> di
     """The run's standing, in the shape of a range."""
     standing = next((s for s in summary.standings if (s.entrant, s.workload) == (entrant.id, workload.name)), None)
     if not standing:
-        return {"load": units.MISSING, "doubts": [], "disturbed": []}
-    deciding = deciding_steps(summary, capacities_of(summary, workload.name, entrant.id))
-    found: dict[str, Any] = {"load": answer.load_cell(standing).text, "disturbed": _disturbances(*deciding)}
+        return {"load": units.MISSING, "doubts": [], "flags": []}
+    found: dict[str, Any] = {"load": answer.load_cell(standing).text, "flags": []}
     if not (estimate := standing.tokens_per_hour):
         return found | {"doubts": []}
     interval = answer.telling_interval(estimate)
@@ -157,7 +159,3 @@ def _as_it_was_run(summary: Summary, workload: Workload, entrant: Entrant) -> di
         "high": None if doubts["lowerBound"] else high,
         "doubts": [code for code, holds in doubts.items() if holds],
     }
-
-
-def _disturbances(*steps: Step) -> list[str]:
-    return [flag for flag in DISTURBANCES if any(flag in step.flags for step in steps)]

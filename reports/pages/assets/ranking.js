@@ -32,7 +32,7 @@ function rangeAt(entrant, slo) {
   const firstStop = least(stops, byLevel);
   const doubtsOf = (used, more) => ({
     doubts: Object.entries({ ...more, fewRequests: used.some((step) => !step.sure) }).flatMap(([code, holds]) => (holds ? code : [])),
-    disturbed: [...new Set(used.flatMap((step) => step.disturbed))],
+    flags: [...new Set(used.flatMap((step) => step.flags))],
   });
   if (!firstStop && !met.length) return { load: "not measured", ...doubtsOf([]) };
   if (!met.length) return { load: `missed from ${firstStop.load}`, ...doubtsOf([firstStop]) };

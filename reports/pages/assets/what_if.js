@@ -10,9 +10,9 @@ const ORDERS = { price: "cheapest first", gpus: "most tokens per GPU-hour first"
 const MOST_PAIRS_NAMED = 3;
 const listed = (items) => new Intl.ListFormat("en").format(items);
 
-function doubtsAbout({ doubts, disturbed, faults }) {
-  const held = disturbed.length ? [`a step that it rests on was disturbed (${disturbed.join(", ")})`] : [];
-  return [...doubts.map((code) => DOUBTS[code]), ...held, ...faults];
+function doubtsAbout({ doubts, flags, faults }) {
+  const flagged = flags.length ? [`rests on a step that was disturbed or is in doubt (${flags.join(", ")})`] : [];
+  return [...doubts.map((code) => DOUBTS[code]), ...flagged, ...faults];
 }
 
 // `convert` turns tokens per hour into the figure. A cost falls as they rise, which turns its bounds round.

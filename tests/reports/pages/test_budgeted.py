@@ -116,7 +116,7 @@ def test_an_interval_that_says_nothing_is_not_shown(interval, under):
 
 
 def test_a_throughput_that_was_still_rising_is_no_peak():
-    rising = standing(None, at="highest_load", bound="at_least", load_kind="concurrency", load=Estimate(16))
+    rising = standing(None, at="highest_load", load_kind="concurrency", load=Estimate(16))
     (row,) = rows(answer.standings(summary([step()], standings=[rising]), "chat"))
     assert not {"Peak", "Capacity"} & set(row)
     assert row["Tokens per hour"].text == "≥ 200"

@@ -145,7 +145,7 @@ def test_what_the_run_held_against_an_entrant_stays_on_the_page(show):
     run.accuracy_gaps[0].interval = (-0.5, -0.3)
     page = opened(show, run)
     a, b = ask(page, TARGET)["rows"]
-    assert (a["disturbed"], b["disturbed"]) == (["gpu_throttled"], []), "b's step at 40 was not used"
+    assert (a["flags"], b["flags"]) == (["gpu_throttled"], []), "b's step at 40 was not used"
     assert (len(a["faults"]), len(b["faults"])) == (2, 2), "the verdict, and lost accuracy or a launch"
     expect(page.locator(".what-if .problem p")).to_have_text(["Any words at all.", "Less."])
     expect(page.locator(".what-if tbody tr").first).to_contain_text("gpu_throttled")
