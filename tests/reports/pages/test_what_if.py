@@ -146,7 +146,8 @@ def test_what_the_run_held_against_an_entrant_stays_on_the_page(show):
     page = opened(show, run)
     a, b = ask(page, TARGET)["rows"]
     assert (a["flags"], b["flags"]) == (["gpu_throttled"], []), "b's step at 40 was not used"
-    assert (len(a["faults"]), len(b["faults"])) == (2, 2), "the verdict, and lost accuracy or a launch"
+    # Beside the verdict, a lost accuracy. b lost a launch, and stalled in the step that the run itself used.
+    assert (len(a["faults"]), len(b["faults"])) == (2, 3)
     expect(page.locator(".what-if .problem p")).to_have_text(["Any words at all.", "Less."])
     expect(page.locator(".what-if tbody tr").first).to_contain_text("gpu_throttled")
     assert what_if.objections(in_full(race()), run.workloads[0]) is None
