@@ -1,107 +1,118 @@
-"""How often the verdicts are right, in seeded races on a model engine. Prints the tables in docs/verdicts.md."""
+"""How often the verdicts are right, in seeded races between simulated engines. Prints the table in docs/verdicts.md."""
 
-import math
-import random
-from collections import Counter
+import argparse
 from concurrent.futures import ProcessPoolExecutor
-from statistics import fmean, geometric_mean, median
+from dataclasses import dataclass, field
+from itertools import repeat
+from statistics import fmean, median
+from typing import Any
 
-from tests.doubles.model_race import LOADS, NOTCH, Track, true_capacity
+from tests.doubles.model_race import CLOSED, RATE, Track
+from tests.doubles.model_step import ADMITS, PREEMPTS, QUEUES, Engine
 
-TRAFFIC_SEEDS = 16
-EQUAL_RACES, LEAD_RACES, LAUNCHES = 2000, 400, 40
-TRUTH_REQUESTS = 30_000
-LEADS, ROUNDS = (0.03, 0.05, 0.10, 0.20), (2, 3, 4, 8)
-
-HEADS = {
-    "equal": ["Load", "Equal entrants", "Races with any winner", "Races in which every interval held the truth"],
-    "leads": ["Load", "True lead", *(f"{rounds} rounds" for rounds in ROUNDS), "Wrong winner", "Interval held it"],
-    "capacity": [
-        "Load",
-        "`min_requests`",
-        "True capacity",
-        "Error in load",
-        "Error in tokens per GPU-hour",
-        "Its mean",
-        "Lead read",
-    ],
+LEADS = (0.05, 0.10, 0.20)
+_VARIED = {
+    "prompt_tokens": {"mean": 512, "stdev": 384, "distribution": "lognormal", "min": 16},
+    "output_tokens": {"mean": 256, "stdev": 160, "distribution": "lognormal", "min": 16},
 }
+_KINDS = {ADMITS: "copies", QUEUES: "one queues", PREEMPTS: "one preempts"}
+_HEAD = (
+    "Traffic",
+    "Engines",
+    "Budget",
+    "False winner",
+    "Coverage",
+    "Capacity error",
+    "Finds a lead of 5 / 10 / 20%",
+    "Minutes at 20%",
+)
 
 
-def share(count: int, of: int) -> str:
-    """With its 95% sampling error."""
-    return f"{count / of:.1%} ± {1.96 * math.sqrt(count * (of - count) / of**3):.1%}"
+@dataclass(frozen=True)
+class Case:
+    """The first engine is sped up to give each lead. The others are level with one another."""
+
+    traffic: str
+    workload: dict[str, Any]
+    minutes: int
+    engines: tuple[Engine, ...]
 
 
-def equal_entrants(track: Track, entrants: int, races: int) -> tuple[int, int]:
-    """In how many races of four rounds there was any winner, and in how many every interval held 1."""
-    draw = random.Random(f"equal/{entrants}")
-    winners = held = 0
-    for _ in range(races):
-        verdicts = track.race([0] * entrants, 4, draw).verdicts
-        winners += any(verdict.winner for verdict in verdicts)
-        held += all(verdict.interval and verdict.interval[0] <= 1 <= verdict.interval[1] for verdict in verdicts)
-    return winners, held
+def _both_kinds(traffic: str, workload: dict[str, Any], *minutes: int) -> list[Case]:
+    return [Case(traffic, workload, each, (engine, ADMITS)) for each in minutes for engine in (ADMITS, QUEUES)]
 
 
-def with_a_lead(track: Track, notches: int, true_ratio: float, rounds: int, races: int) -> Counter[str]:
-    draw = random.Random(f"lead/{notches}/{rounds}")
-    counts: Counter[str] = Counter()
-    for _ in range(races):
-        (verdict,) = track.race([notches, 0], rounds, draw).verdicts
-        counts["found"] += verdict.winner == "a"
-        counts["wrong"] += verdict.winner == "b"
-        counts["held"] += bool(verdict.interval and verdict.interval[0] <= true_ratio <= verdict.interval[1])
-    return counts
+CASES = [
+    *_both_kinds("Closed loop", CLOSED, 15, 30),
+    *_both_kinds("Rate", RATE, 30, 45),
+    *_both_kinds("Rate, 1,024-token replies", RATE | {"output_tokens": 1024}, 45),
+    Case("Closed loop", CLOSED, 45, (QUEUES, ADMITS, QUEUES)),
+    Case("Rate", RATE, 60, (QUEUES, ADMITS, QUEUES)),
+    Case("Closed loop", CLOSED, 30, (PREEMPTS, ADMITS)),
+    Case("Rate", RATE, 45, (PREEMPTS, ADMITS)),
+    Case("Closed loop, varied lengths", CLOSED | _VARIED, 30, (QUEUES, ADMITS)),
+    Case("Rate, varied lengths", RATE | _VARIED, 45, (QUEUES, ADMITS)),
+]
 
 
-def capacity_errors(track: Track, truth: tuple[float, float], launches: int) -> tuple[list[float], list[float]]:
-    """Of the load and of the throughput, in launches at the typical speed that each have traffic of their own."""
-    found = [track.capacity(0, 1000 + seed) for seed in range(launches)]
-    return (
-        [(capacity.load.level if capacity.load else 0) / truth[0] - 1 for capacity in found],
-        [(capacity.tokens_per_hour or 0) / truth[1] - 1 for capacity in found],
-    )
+@dataclass
+class Tally:
+    """Of some races at one true lead. Each list has an entry for each race."""
+
+    found: list[bool] = field(default_factory=list)
+    """The first entrant beat every other."""
+    wrong: list[bool] = field(default_factory=list)
+    """Some verdict named a winner that is not truly ahead."""
+    covered: list[bool] = field(default_factory=list)
+    """Every verdict had an interval that held the true ratio."""
+    minutes: list[float] = field(default_factory=list)
+    errors: dict[str, list[float]] = field(default_factory=dict)
+    """Of each entrant's capacity, as a share of the true one."""
 
 
-def _rows(kind: str) -> dict[str, list[list[str]]]:
-    rows: dict[str, list[list[str]]] = {name: [] for name in HEADS}
-    track, truth = Track(kind, TRAFFIC_SEEDS), true_capacity(kind, 0, TRUTH_REQUESTS)
-    for entrants in (2, 3, 5):
-        winners, held = equal_entrants(track, entrants, EQUAL_RACES)
-        counted = f"{winners} of {EQUAL_RACES:,}: {share(winners, EQUAL_RACES)}"
-        rows["equal"].append([kind, str(entrants), counted, share(held, EQUAL_RACES)])
-    for lead in LEADS:
-        notches = round(math.log1p(lead) / NOTCH / 1.3)  # Capacity at a target grows faster than speed does.
-        ratio = true_capacity(kind, notches, TRUTH_REQUESTS)[1] / truth[1]
-        counts = [with_a_lead(track, notches, ratio, rounds, LEAD_RACES) for rounds in ROUNDS]
-        total, races = sum(counts, Counter[str]()), LEAD_RACES * len(ROUNDS)
-        found = [f"{count['found'] / LEAD_RACES:.0%}" for count in counts]
-        rows["leads"].append(
-            [kind, f"{ratio - 1:.1%}", *found, f"{total['wrong']} of {races:,}", share(total["held"], races)]
-        )
-    rows["capacity"] = [_capacity_row(kind, requests, truth, notches, ratio) for requests in (200, 2000)]
-    return rows
+def tally(case: Case, lead: float, races: int) -> Tally:
+    track, counted = Track(case.workload, len(case.engines), budget=f"{case.minutes}m"), Tally()
+    leads = [lead, *[0.0] * (len(case.engines) - 1)]
+    engines = [track.with_lead(engine, ADMITS, own) for engine, own in zip(case.engines, leads, strict=True)]
+    truth = dict(zip("abc", map(track.truth, engines), strict=False))
+    for number in range(races):
+        summary = track.race(engines, f"{lead}/{number}")
+        verdicts = summary.verdicts
+        counted.found.append(all(verdict.winner == "a" for verdict in verdicts if "a" in verdict.entrants))
+        counted.wrong.append(any(verdict.winner not in (None, "a" if lead else None) for verdict in verdicts))
+        ends = [(verdict.interval or (0, 0), *verdict.entrants) for verdict in verdicts]
+        counted.covered.append(all(low <= truth[a] / truth[b] <= high for (low, high), a, b in ends))
+        counted.minutes.append((summary.spent_s or 0) / 60)
+        for standing in summary.standings:
+            read = standing.tokens_per_hour.value / 3600 if standing.tokens_per_hour else 0
+            counted.errors.setdefault(standing.entrant, []).append(read / truth[standing.entrant] - 1)
+    return counted
 
 
-def _capacity_row(kind: str, requests: int, truth: tuple[float, float], notches: int, ratio: float) -> list[str]:
-    track = Track(kind, min_requests=requests, max_seconds=600)
-    errors = capacity_errors(track, truth, LAUNCHES)
-    sizes = [f"{median(map(abs, each)):.1%}, worst {max(map(abs, each)):.1%}" for each in errors]
-    slow, fast = (
-        geometric_mean(track.capacity(speed, 1000 + seed).tokens_per_hour or 0 for seed in range(LAUNCHES))
-        for speed in (0, notches)
-    )
-    lead = f"{fast / slow - 1:.1%} for {ratio - 1:.1%}"
-    return [kind, f"{requests:,}", f"{truth[0]:.3g}", *sizes, f"{fmean(errors[1]):+.1%}", lead]
+def _row(case: Case, races: int) -> list[str]:
+    level, ahead = tally(case, 0, 2 * races), [tally(case, lead, races) for lead in LEADS]
+    every = [level, *ahead]
+    errors = ([abs(error) for each in every for error in each.errors[name]] for name in level.errors)
+    return [
+        case.traffic,
+        "three, two queue" if len(case.engines) > 2 else _KINDS[case.engines[0]],
+        f"{case.minutes} min",
+        f"{fmean(level.wrong):.1%}",
+        f"{fmean(held for each in every for held in each.covered):.1%}",
+        f"{max(map(median, errors)):.1%}",
+        " / ".join(f"{fmean(each.found):.0%}" for each in ahead),
+        f"{fmean(ahead[-1].minutes):.0f}",
+    ]
 
 
 def main() -> None:
-    with ProcessPoolExecutor(len(LOADS)) as pool:
-        by_kind = list(pool.map(_rows, LOADS))
-    for name, head in HEADS.items():
-        table = [head, ["---"] * len(head), *(row for rows in by_kind for row in rows[name])]
-        print("".join(f"| {' | '.join(row)} |\n" for row in table))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--races", type=int, default=300, help="At each lead, and twice as many at none.")
+    races = parser.parse_args().races
+    print(f"| {' | '.join(_HEAD)} |\n|{'---|' * len(_HEAD)}")
+    with ProcessPoolExecutor() as pool:
+        for row in pool.map(_row, CASES, repeat(races)):
+            print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

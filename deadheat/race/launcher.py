@@ -105,7 +105,8 @@ class Launcher:
         launch.version, launch.startup_s = engine.version, engine.startup_s
         launch.command = "\n".join(replica.command for replica in fleet.replicas)
         launch.image, launch.image_digest = engine.image, engine.image_digest
-        launch.settings, launch.facts, launch.build = engine.settings, engine.facts, engine.facts.get("build")
+        launch.settings, launch.facts = engine.settings, engine.facts
+        launch.build = str(engine.facts["build"]) if "build" in engine.facts else None
         launch.flags = flag_templates(entrant.adapter, entrant.spec)
         launch.interconnect, launch.cold_start = interconnect(entrant.spec.gpus), engine.cold_start
         for warning in fleet.warnings:

@@ -24,6 +24,7 @@ STRIDE = 1.09
 CLIFF_STRIDE = 1.02
 """The same below a cliff of errors, where no slope shows how far up it is."""
 _MOST_STEPS = 16
+_SMOOTH = 1.1
 _PAST_THE_TARGET = 1.2  # Latency grows about as load does, so a leap aims just beyond the target.
 
 
@@ -60,12 +61,15 @@ class Search:
     def _is_found(self, ends: Bracket, reached: Crossing | None) -> bool:
         """Random arrivals make any one step's latency a matter of luck, so a rate is always bracketed."""
         low, high = ends
-        if self.whole_numbers and reached and reached.slope and any(step and is_near(step) for step in ends):
-            return True
+        is_close = bool(self.whole_numbers and reached and reached.slope and any(s and is_near(s) for s in ends))
         if not (low and high):
-            return False
+            return is_close
+        width = math.log(high.load.level / low.load.level)
+        # Latency that grows faster than load has a bend in it somewhere, so only a narrow bracket will do.
+        if is_close and reached and reached.slope and reached.slope.rise <= _SMOOTH * width:
+            return True
         slack = 1.01  # for the rounding of loads
-        return high.load.level <= low.load.level * (STRIDE if few_errors(high) else CLIFF_STRIDE) * slack
+        return width <= math.log((STRIDE if few_errors(high) else CLIFF_STRIDE) * slack)
 
     def _narrower(self, ends: Bracket, tried: Sequence[float]) -> float | None:
         low = ends.low.load.level if ends.low else 0
@@ -73,8 +77,8 @@ class Search:
         if high == math.inf and ends.low and ends.low.client and ends.low.client.peak_open >= self.most_open:
             return None
         guess = _between(ends) if low and high < math.inf else _leap(ends)
-        if self.stride and (low in tried) != (high in tried):  # Each miss doubles the stride.
-            stride = min(self.stride ** (2 ** (len(tried) - 1)), 2)
+        if self.stride and (low in tried) != (high in tried):  # Each miss after the first doubles the stride.
+            stride = min(self.stride ** (2 ** max(len(tried) - 2, 0)), 2)
             nearby = low * stride if low in tried else high / stride
             is_open_ended = not low or high == math.inf
             guess = nearby if is_open_ended else (min if low in tried else max)(nearby, guess)

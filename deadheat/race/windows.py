@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from deadheat.plan.workload import DEFAULT_SECONDS, WorkloadPlan
 from loadgen.schedule import Schedule
+from reports.findings.side import ENOUGH_ARRIVALS
 from reports.targets import parse_targets, requests_for
 
-_SHORTEST_S, _USERS_S, _RATE_S, _LONGEST_S = 2.0, 10.0, 45.0, 120.0
-_REQUESTS, _ARRIVALS = 200, 2000
+_SHORTEST_S, _USERS_S, _LONGEST_S = 2.0, 10.0, 120.0
+_REQUESTS = 200
 _STEPS_IN_A_BUDGET = 12  # for each entrant and workload: enough to scout, and for a few rounds after that
 _RATE_SHARE = 2  # A step at a set rate may take as long as so many others.
 
@@ -50,8 +51,8 @@ class Windows:
     def of_rate(self, schedule: Schedule, lifetime_s: float) -> Schedule:
         """The same at a set rate, where it takes far longer to see the bursts that set a percentile."""
         assert schedule.arrivals
-        enough_s = (self.plan.min_requests or _ARRIVALS) / schedule.arrivals.peak_rate
-        wanted_s = min(max(min(_RATE_S, enough_s), 2 * lifetime_s), self._max_seconds)
+        enough_s = (self.plan.min_requests or ENOUGH_ARRIVALS) / schedule.arrivals.peak_rate
+        wanted_s = min(max(enough_s, 2 * lifetime_s, _SHORTEST_S), self._max_seconds)
         seconds = min(wanted_s, self._affordable_s(lifetime_s, _RATE_SHARE))
         requests = self.plan.min_requests or (0 if self.step_s else _REQUESTS)
         return self._judged(schedule, max(seconds, self.plan.seconds or 0), requests)

@@ -25,11 +25,12 @@ def _on_workload(summary: Summary, workload: Workload) -> set[str]:
     rule = Rule(
         metric=primary_metric(summary.entrants), margin=summary.margin, pairs=len(pairs), confidence=_EARLY_CONFIDENCE
     )
-    verdicts = [decide(*launches.paired(entrants[a], entrants[b]), rule) for a, b in pairs if {a, b} <= ever_ran]
+    met = [launches.paired(entrants[a], entrants[b]) for a, b in pairs if {a, b} <= ever_ran]
+    verdicts = [decide(*sides, rule) for sides in met]
     if not verdicts or any(verdict.reason_code == "needs_prices" for verdict in verdicts):
         return {name for name in ever_ran if _is_vague(launches.side(entrants[name]), summary.margin)}
 
-    unsettled = [verdict for verdict in verdicts if _is_open(verdict, summary.margin, workload)]
+    unsettled = [v for v, sides in zip(verdicts, met, strict=True) if _is_open(v, sides, summary.margin)]
     if not baseline(summary.entrants):  # In a sweep every entrant's place matters. Elsewhere, only the winner's does.
         clear = (verdict for verdict in verdicts if verdict.winner and verdict not in unsettled)
         beaten = {name for verdict in clear for name in verdict.entrants if name != verdict.winner}
@@ -37,13 +38,13 @@ def _on_workload(summary: Summary, workload: Workload) -> set[str]:
     return {name for verdict in unsettled for name in verdict.entrants}
 
 
-def _is_open(verdict: Verdict, margin: float, workload: Workload) -> bool:
+def _is_open(verdict: Verdict, sides: tuple[Side, Side], margin: float) -> bool:
     if not verdict.interval:
         return verdict.reason_code in _ROUNDS_MAY_CURE
     low, high = verdict.interval
     if verdict.outcome == "dead_heat" or max(low, 1 / high) > 1 + margin:
         return False
-    return high / low > _as_narrow_as_it_gets(workload)
+    return high / low > _as_narrow_as_it_gets(max(side.shared_error for side in sides))
 
 
 def _is_vague(side: Side, margin: float) -> bool:
@@ -54,8 +55,8 @@ def _is_vague(side: Side, margin: float) -> bool:
     return not interval or interval[1] / interval[0] > (1 + margin) ** 2
 
 
-def _as_narrow_as_it_gets(workload: Workload) -> float:
+def _as_narrow_as_it_gets(shared_error: float) -> float:
     """No number of rounds shrinks the error that they share, so the last tenth of an interval's width is not chased."""
-    interval = geometric_mean([1, 1], 1.1 * workload.shared_error).interval
+    interval = geometric_mean([1, 1], 1.1 * shared_error).interval
     assert interval
     return interval[1] / interval[0]

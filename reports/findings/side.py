@@ -1,11 +1,16 @@
 """One side of a comparison: an entrant on a workload, with all that its figures rest on."""
 
+import math
 from dataclasses import dataclass
+from statistics import fmean
 
 from reports.findings.reasons import Reason
 from reports.findings.values import Capacity
 from reports.run import Entrant, Launch, Workload
 from reports.summary import Step, Summary
+
+ENOUGH_ARRIVALS = 1300
+"""In the window of a step that decides capacity at a set rate."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +36,15 @@ class Side:
     @property
     def is_relaunched(self) -> bool:
         return self.entrant.runtime != "endpoint"
+
+    @property
+    def shared_error(self) -> float:
+        """A short window misses the rare bursts that set a percentile, and so flatters an engine that queues."""
+        workload = self.workload
+        arrivals = [step.requests.sent for step in self.deciding if step.load.kind == "rate"]
+        if not (arrivals and workload.searched) or workload.has_even_arrivals:
+            return workload.shared_error
+        return workload.shared_error * math.sqrt(max(ENOUGH_ARRIVALS / max(fmean(arrivals), 1), 1))
 
     def has(self, bound: str) -> bool:
         return any(capacity.bound == bound for capacity in self.capacities)

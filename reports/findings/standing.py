@@ -48,7 +48,7 @@ def find_standing(side: Side, curves: Sequence[Sequence[Step]]) -> Standing:
         standing.peaks_between = (min(levels), max(levels))
     for figure in _FIGURES:
         values = [getattr(capacity, figure) for capacity in capacities]
-        setattr(standing, figure, _over_rounds(values, workload.shared_error))
+        setattr(standing, figure, _over_rounds(values, side.shared_error))
     if workload.slo and not workload.searched:
         lows, highs = zip(*(capacity.bracket for capacity in capacities), strict=True)
         standing.bracket = (min(lows), max(highs) if standing.bound == "bracketed" else None)

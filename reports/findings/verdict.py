@@ -76,7 +76,7 @@ def decide(first: Side, second: Side, rule: Rule) -> Verdict:
 def ratio_of(above: Side, below: Side, metric: MetricName) -> Ratio:
     """Of two sides that have the metric in every round."""
     ours, theirs = ([getattr(found, metric) for found in side.capacities] for side in (above, below))
-    shared_error = max(side.workload.shared_error for side in (above, below))
+    shared_error = max(side.shared_error for side in (above, below))
     return Ratio(ours, theirs, paired=_are_paired(above, below), shared_error=shared_error)
 
 

@@ -1,151 +1,189 @@
-"""Races on the engine model, through the product's own schedules, search, step summaries and verdicts."""
+"""Races between simulated engines, through the product's own scheduler, search, step summaries and verdicts."""
 
 import math
 import random
 from collections.abc import Sequence
-from typing import Any, Literal
+from functools import cache
+from typing import Any
 
-import msgspec
-import numpy as np
+from msgspec.structs import replace
 
 from deadheat.plan.model import Plan
+from deadheat.race.course import Course
+from deadheat.race.estimate import LAUNCH_SPREAD
 from deadheat.race.lineup import Lineup
+from deadheat.race.scheduler import Scheduler
 from loadgen.arrivals import Steady
 from loadgen.recording import ClientReport
 from loadgen.schedule import Schedule
-from reports.findings.bracket import bracket
-from reports.findings.capacity import find_capacity
 from reports.findings.conclude import conclude
-from reports.findings.values import Capacity
 from reports.load import Load
-from reports.run import Entrant, Host, Launch, StepRecord
+from reports.run import Entrant, Host, Launch, Role, Round, Run, StepRecord
 from reports.steps import summarize_step
 from reports.summary import Step, Summary
-from tests.doubles.engine_model import Model
-from tests.doubles.model_load import OUTPUT_TOKENS, play
+from tests.doubles.model_step import Engine, Traffic, play
 
-SLO = {"ttft_p95_ms": 500.0, "tpot_p95_ms": 35.0}
-LOADS: dict[str, dict[str, Any]] = {
-    "concurrency": {"concurrency": [1, 4, 16], "max_concurrency": 256},
-    "rate": {"rate": [2, 8]},
+TTFT_MS, TPOT_MS = 500.0, 50.0
+SHIPPED: dict[str, Any] = {
+    "prompt_tokens": {"mean": 512, "stdev": 128, "min": 16},
+    "output_tokens": 256,
+    "slo": {"ttft_p95_ms": TTFT_MS, "tpot_p95_ms": TPOT_MS},
 }
-NOTCH = 0.0075
-"""A launch's speed is a whole number of these, as a logarithm, so that its steps can be cached."""
+CLOSED = SHIPPED | {"concurrency": [1, 4, 16, 64, 256]}
+RATE = SHIPPED | {"rate": [2, 8]}
+_STEP_SPREAD = 0.005
+_STARTUP_S = (60, 90)
+_BETWEEN_STEPS_S = 1
 _HOST = Host(os="model", cpu="model", cores=1, memory_gib=1, python="3")
 
 
-def _entrant(name: str) -> Entrant:
-    return Entrant(id=name, adapter="model", runtime="process", gpu_count=1)
-
-
-def model_at(notches: int) -> Model:
-    return Model().faster(math.exp(notches * NOTCH))
-
-
 class Track:
-    """One workload. Each step is simulated once for each speed, traffic seed and load."""
+    """A plan with one workload, on which any engines can be raced."""
 
-    def __init__(self, kind: str, traffic_seeds: int = 1, **keys: Any) -> None:
-        workload = {**LOADS[kind], "slo": SLO, **keys}
-        plan = Plan.from_dict({"engines": {"a": {"url": "http://127.0.0.1"}}, "workloads": {"chat": workload}})
-        (self.workload,) = Lineup(plan, bare=False).workloads
-        self.kind, self._traffic_seeds = kind, traffic_seeds
-        self._steps: dict[tuple[Any, ...], Step] = {}
-        self._launches: dict[tuple[Any, ...], list[Step]] = {}
+    def __init__(self, workload: dict[str, Any], entrants: int = 2, spread: float = LAUNCH_SPREAD, **keys: Any) -> None:
+        engines = {name: {"url": "http://127.0.0.1", "gpu_count": 1} for name in "abcdefgh"[:entrants]}
+        self.lineup = Lineup(Plan.from_dict({"engines": engines, "workloads": {"chat": workload}, **keys}), bare=False)
+        (self.workload,) = self.lineup.workloads
+        prompt, output = self.workload.plan.prompt_tokens, self.workload.plan.output_tokens
+        assert prompt and output
+        self.traffic = Traffic(prompt.lengths(), output.lengths(), self.workload.content.pilot_tokens)
+        self.spread = spread
 
-    def launch(self, notches: int, seed: int, earlier: tuple[float | None, float | None] = (None, None)) -> list[Step]:
-        if (key := (notches, seed, earlier)) not in self._launches:
-            steps = [self._step(notches, seed, load, "listed") for load in self.workload.levels]
-            search = self.workload.search(earlier)
-            while wanted := search.next_level(steps):
-                steps.append(self._step(notches, seed, wanted, "search"))
-            self._launches[key] = steps
-        return self._launches[key]
+    def race(self, engines: Sequence[Engine], seed: str) -> Summary:
+        """Up to its answer: a launch for the curves is left out."""
+        return _Race(self, engines, seed).finish()
 
-    def capacity(self, notches: int, seed: int) -> Capacity:
-        launch = Launch(id="a", entrant="a", round=1)
-        return find_capacity(self.launch(notches, seed), self.workload.record, _entrant("a"), launch)
+    def truth(self, engine: Engine) -> float:
+        """The most tokens a second that it can hold within the targets."""
+        return true_capacity(engine, self.traffic, closed=self.workload.load_kind == "concurrency")
 
-    def race(self, notches: Sequence[int], rounds: int, draw: random.Random) -> Summary:
-        """Each round draws one traffic seed for all entrants, and each launch its own speed."""
-        seeds = [draw.randrange(self._traffic_seeds) for _ in range(rounds)]
-        entrants = [_entrant(name) for name in "abcdefgh"[: len(notches)]]
-        launches, steps = [], []
-        for entrant, typical in zip(entrants, notches, strict=True):
-            earlier: tuple[float | None, float | None] = (None, None)
-            for number, seed in enumerate(seeds, 1):
-                own = self.launch(typical + round(draw.gauss(0, Model.launch_noise / NOTCH)), seed, earlier)
-                if number == 1:
-                    low, high = bracket(own)
-                    earlier = (low.load.level if low else None, high.load.level if high else None)
-                launches.append(Launch(id=f"{entrant.id}{number}", entrant=entrant.id, round=number, status="ok"))
-                steps += [msgspec.structs.replace(step, entrant=entrant.id, round=number) for step in own]
-        summary = Summary(
+    def with_lead(self, engine: Engine, over: Engine, lead: float) -> Engine:
+        """The engine, at the speed at which its true capacity is so much above the other's."""
+        wanted = self.truth(over) * (1 + lead)
+        for _ in range(12):
+            if abs(off := math.log(self.truth(engine) / wanted)) < 0.001:
+                break
+            engine = engine.faster(math.exp(-off / 1.25))
+        return engine
+
+
+class _Race:
+    def __init__(self, track: Track, engines: Sequence[Engine], seed: str) -> None:
+        self._track, self._seed, self._draw = track, seed, random.Random(seed)
+        self._entrants = {e.spec.id: replace(e.record, runtime="docker") for e in track.lineup.entrants}
+        self._engines = dict(zip(self._entrants, engines, strict=True))
+        self._steps: dict[str, list[list[Step]]] = {name: [] for name in self._entrants}
+        self._clock_s = 0.0
+        self._run = Run(
+            deadheat="0",
+            started_at="",
+            plan={},
+            salt="",
+            rounds=0,
+            budget_s=track.lineup.plan.budget_s,
+            host=_HOST,
+            entrants=list(self._entrants.values()),
+            workloads=[track.workload.record],
+        )
+
+    def finish(self) -> Summary:
+        scheduler = Scheduler(self._run, self._summary, most_rounds=self._track.lineup.plan.most_rounds, seed=0)
+        for wave in scheduler.waves():
+            if self._run.stopped:
+                break
+            began_s = self._clock_s
+            for name in wave[0].entrants:
+                self._launch(self._entrants[name], wave[0])
+            scheduler.spend(wave, self._clock_s - began_s)
+        return conclude(self._summary())
+
+    def _summary(self) -> Summary:
+        run = self._run
+        return Summary(
             deadheat="0",
             started_at="",
             status="complete",
             provisional=False,
-            rounds=rounds,
+            rounds=run.rounds,
+            budget_s=run.budget_s,
+            spent_s=run.spent_s,
+            stopped=run.stopped,
             plan={},
             host=_HOST,
-            entrants=entrants,
-            workloads=[self.workload.record],
-            launches=launches,
-            steps=steps,
+            entrants=run.entrants,
+            workloads=run.workloads,
+            launches=run.launches,
+            steps=[step for launches in self._steps.values() for steps in launches for step in steps],
         )
-        return conclude(summary)
 
-    def _step(self, notches: int, seed: int, value: float, role: Literal["listed", "search"]) -> Step:
-        if (key := (notches, seed, value, role)) not in self._steps:
-            load, workload = Load.of(self.kind, value), self.workload
-            schedule = (workload.schedule if role == "listed" else workload.longer_schedule)(load, str(seed))
-            played = play(model_at(notches), schedule, str(seed))
-            opens, closes = played.window_s
+    def _launch(self, entrant: Entrant, round: Round) -> None:
+        track, draw, seed = self._track, self._draw, f"{self._seed}/{round.number}"
+        engine = self._engines[entrant.id].faster(math.exp(draw.gauss(0, track.spread)))
+        launch = Launch(id=f"{entrant.id}{round.number}", entrant=entrant.id, round=round.number, status="ok")
+        launch.version, launch.startup_s = "1", draw.uniform(*_STARTUP_S)
+        warm_up_s = track.traffic.output.mean * (engine.iteration_s + 4 * engine.sequence_s)
+        warm_up_s += 4 * track.traffic.prompt.mean * engine.prompt_token_s
+        self._clock_s += launch.startup_s + warm_up_s
+
+        def measure(load: Load, role: Role, schedule: Schedule) -> Step:
+            played = play(engine.faster(math.exp(draw.gauss(0, _STEP_SPREAD))), track.traffic, schedule, seed)
+            assert played, f"the search swamped the engine at {load}"
+            self._clock_s += played.seconds + _BETWEEN_STEPS_S
             record = StepRecord(
-                id=str(key),
-                launch="a",
-                entrant="a",
+                id=f"{launch.id}/{len(course.steps)}",
+                launch=launch.id,
+                entrant=entrant.id,
                 workload="chat",
-                round=1,
+                round=round.number,
                 load=load,
                 status="complete",
                 role=role,
                 recording="",
-                window_ns=(round(opens * 1e9), round(closes * 1e9)),
+                window_ns=(int(played.window_s[0] * 1e9), int(played.window_s[1] * 1e9)),
                 timed=True,
                 client=ClientReport(),
+                warm_users=schedule.warm_start.users if schedule.warm_start else None,
             )
-            self._steps[key] = summarize_step(record, played.observations(), workload.record, _entrant("a"))
-        return self._steps[key]
+            return summarize_step(record, played.observations(), track.workload.record, entrant)
 
-
-def true_capacity(kind: str, notches: int, requests: int) -> tuple[float, float]:
-    """The load at which SLO is just met and its tokens per hour, from long steps and none of the product's analysis."""
-
-    def measure(load: float, requests: int) -> tuple[float, float, float]:
-        closed = kind == "concurrency"
-        schedule = Schedule(
-            concurrency=round(load) if closed else None,
-            arrivals=None if closed else Steady(load, seed="truth"),
-            seconds=1,
-            min_requests=requests,
-            max_seconds=math.inf,
+        course = Course(
+            workload=track.workload,
+            windows=track.lineup.windows(track.workload),
+            seed=seed,
+            measure=measure,
+            warm_up={4: warm_up_s},
+            earlier=self._steps[entrant.id],
         )
-        played = play(model_at(notches), schedule, "truth")
-        opens, closes = played.window_s
-        jobs = [job for job in played.jobs if job.arrived_s >= opens]
-        began, first, last, output = np.array(
-            [(job.arrived_s, played.ticks[job.spans[0][0]], job.ended_s, job.output) for job in jobs]
-        ).T
-        ttft_ms, tpot_ms = np.percentile([first - began, (last - first) / (output - 1)], 95, axis=1) * 1e3
-        tokens_per_s = output.sum() / (closes - opens)
-        reached = round(load) if closed else tokens_per_s / np.mean(OUTPUT_TOKENS)
-        return max(ttft_ms / SLO["ttft_p95_ms"], tpot_ms / SLO["tpot_p95_ms"]), reached, tokens_per_s * 3600
+        course.run_round()
+        self._steps[entrant.id].append(course.steps)
+        self._run.launches.append(launch)
 
-    low, high = (16.0, 256.0) if kind == "concurrency" else (6.0, 24.0)
-    for _ in range(7):
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if measure(middle, 2000)[0] <= 1 else (low, middle)
-    strains, loads, tokens = zip(*(measure(low * factor, requests) for factor in (0.94, 1, 1.06)), strict=True)
-    assert strains[0] < 1 < strains[-1], "the long steps do not bracket capacity"
-    return float(np.interp(1, strains, loads)), float(np.interp(1, strains, tokens))
+
+def hold(engine: Engine, traffic: Traffic, load: Load, seconds: float) -> tuple[float, float]:
+    """The worst p95 over its target, and the tokens a second, once the load has been on for five minutes."""
+    arrivals = None if load.is_closed else Steady(load.level, seed="truth")
+    schedule = Schedule(concurrency=round(load.level) if load.is_closed else None, arrivals=arrivals, seconds=seconds)
+    if not (played := play(engine, traffic, schedule, "truth", settle_s=300)):
+        return math.inf, 0.0
+    ttft_ms, tpot_ms = played.p95_ms()
+    return max(ttft_ms / TTFT_MS, tpot_ms / TPOT_MS), played.tokens_per_s
+
+
+@cache
+def true_capacity(engine: Engine, traffic: Traffic, *, closed: bool) -> float:
+    """From long holds, and none of the product's analysis. A rate near capacity is held for 400,000 arrivals."""
+    if closed:
+        low, high = 1, 2048
+        while high > low + 1:
+            middle = (low + high) // 2
+            low, high = (
+                (middle, high) if hold(engine, traffic, Load(concurrency=middle), 300)[0] <= 1 else (low, middle)
+            )
+        return max(hold(engine, traffic, Load(concurrency=low * share / 50), 600)[1] for share in range(40, 51))
+    most = true_capacity(engine, traffic, closed=True) / traffic.output.mean
+    slow, fast = 0.3 * most, 1.01 * most
+    while fast > 1.0005 * slow:
+        rate = math.sqrt(slow * fast)
+        arrivals = 400_000 if fast < 1.05 * slow else 50_000
+        slow, fast = (rate, fast) if hold(engine, traffic, Load(rate=rate), arrivals / rate)[0] <= 1 else (slow, rate)
+    return slow * traffic.output.mean
