@@ -1,7 +1,7 @@
 """The replicas of one entrant, which take its load together and are observed as one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from engines.running import RunningEngine
 from engines.spec import EngineError
@@ -11,9 +11,11 @@ from loadgen.destination import Destination
 from loadgen.request import Api
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fleet:
     replicas: Sequence[RunningEngine]
+    _death: EngineError | None = field(default=None, init=False)
+    """Once found, it stands, even if the engine comes back."""
 
     def __post_init__(self) -> None:
         if len(models := dict.fromkeys(engine.model for engine in self.replicas)) > 1:
@@ -35,8 +37,26 @@ class Fleet:
         return tuple(engine.destination(api) for engine in self.replicas)
 
     def raise_if_dead(self) -> None:
+        """If one that we started has ended, was restarted or is frozen, or any was found dead before."""
+        if self._death:
+            raise self._death
+        try:
+            for engine in self.replicas:
+                engine.raise_if_dead()
+        except EngineError as error:
+            self._death = error
+            raise
+
+    def raise_if_silent(self, unless: Callable[[], bool] = lambda: False) -> None:
+        """Asks each replica, which is all that can be done for a server that is not ours."""
         for engine in self.replicas:
-            engine.raise_if_dead()
+            if not engine.answers() and not unless():
+                self.raise_if_dead()  # That has more to say.
+                self._death = EngineError(
+                    f"{engine.endpoint.authority} no longer answers: it has ended or is frozen. Start it again if it "
+                    "is your own server, then --resume."
+                )
+                raise self._death
 
     def wait_idle(self, timeout_s: float) -> bool:
         return all(engine.wait_idle(timeout_s) for engine in self.replicas)

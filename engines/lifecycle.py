@@ -168,7 +168,7 @@ def _started(
                 model=adapter.served_name(spec),
                 loras=spec.settings.lora_adapters or {},
                 command=redact(runtime.command_line(recipe)),
-                raise_if_dead=post_mortem.raise_if_dead,
+                raise_if_dead=post_mortem.raise_if_dead_or_frozen,
                 ask_to_stop=lambda: runtime.ask_to_stop(_GRACE_S),
                 gpus=spec.gpus,
                 root_pid=runtime.root_pid(),

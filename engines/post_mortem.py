@@ -1,5 +1,6 @@
 """What went wrong with an engine of ours, in one message: how it ended, why, and where its log is."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from engines.diagnosis import Symptom, diagnose
 from engines.log import EngineLog
 from engines.runtimes.base import Runtime
 from engines.spec import EngineError
+
+_THAW_WITHIN_S = 10  # A shorter pause is a stall, which costs a step and not the launch.
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,17 @@ class PostMortem:
         if ending := self.runtime.ending():
             self.log.drain()
             raise self._error(f"The engine {ending}. ", self.log.text())
+
+    def raise_if_dead_or_frozen(self) -> None:
+        deadline = time.monotonic() + _THAW_WITHIN_S
+        while self.runtime.is_frozen():
+            if time.monotonic() >= deadline:
+                raise EngineError(
+                    f"The engine is frozen: something paused it, and had not let it go on after {_THAW_WITHIN_S:g} s. "
+                    "Find what pauses containers or stops processes on this machine, then --resume."
+                )
+            time.sleep(0.2)
+        self.raise_if_dead()
 
     def check_set_up(self, exit_code: int, output: bytes) -> None:
         if exit_code:

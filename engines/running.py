@@ -7,18 +7,21 @@ from dataclasses import dataclass, field
 from engines.adapter import Adapter, Loras
 from engines.client import Client
 from engines.evidence import Evidence
-from engines.second_opinion import second_opinion
+from engines.second_opinion import Disagreement, second_opinion
 from engines.settings import SettingOutcome
 from engines.spec import EngineSpec
 from engines.telemetry import server
 from engines.telemetry.vocabulary import ColdStart
 from engines.translation import translate
 from loadgen.destination import Destination
+from loadgen.dialect import StreamError
 from loadgen.endpoint import Endpoint
 from loadgen.redaction import Redactor
 from loadgen.request import Api
 
 _POLL_S = 0.1
+_ANSWER_WITHIN_S = 30
+_REFUSED_FOR_S = 2
 
 
 @dataclass(kw_only=True, repr=False)
@@ -90,9 +93,24 @@ class RunningEngine:
             time.sleep(_POLL_S)
         return True
 
-    def second_opinion(self, api: Api) -> str | None:
-        warning = second_opinion(self.destination(api), api, self.adapter.official_clients(api))
-        return warning and self.redact(warning)
+    def answers(self) -> bool:
+        """Whether anything at all comes back from its health route. An error is an answer: a busy server sends them."""
+        began = time.monotonic()
+        while True:
+            try:
+                self.client.get(self.adapter.health_route, timeout_s=_ANSWER_WITHIN_S)
+            except StreamError as error:
+                if error.kind.startswith("http_"):
+                    return True
+                if time.monotonic() - began >= _REFUSED_FOR_S:
+                    return False
+                time.sleep(_POLL_S)
+            else:
+                return True
+
+    def second_opinion(self, api: Api) -> Disagreement | None:
+        found = second_opinion(self.destination(api), api, self.adapter.official_clients(api))
+        return found and found._replace(quote=self.redact(found.quote))
 
     def open_requests(self) -> float | None:
         """Running and waiting, by its gauges. None if it has none."""

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -20,6 +20,12 @@ _REQUEST = msgspec.structs.replace(FIRST_REQUEST, max_tokens=8)
 _TIMEOUT_S = 60
 
 
+class Disagreement(NamedTuple):
+    warning: str
+    quote: str
+    """The replies or the error. They are kept apart, since a published report leaves them out."""
+
+
 @dataclass
 class _Heard:
     text: str = ""
@@ -29,26 +35,29 @@ class _Heard:
         return repr(self.text) + ("" if self.tokens is None else f" in {self.tokens} tokens")
 
 
-def second_opinion(destination: Destination, api: Api, clients: Sequence[OfficialClient]) -> str | None:
-    """A warning, unless both clients hear the same answer to one greedy request."""
+def second_opinion(destination: Destination, api: Api, clients: Sequence[OfficialClient]) -> Disagreement | None:
+    """None if both clients hear the same answer to one greedy request."""
     client = next((name for name in clients if find_spec(name.replace("-", "_"))), None)
     if client is None:
         return None
     try:
         reply = send_one(destination, _REQUEST, _TIMEOUT_S)
     except StreamError as error:
-        return f"No second opinion on {api}: our own request failed ({error.kind}: {error.message})."
+        return Disagreement(f"No second opinion on {api}: our own request failed.", f"{error.kind}: {error.message}")
     try:
         theirs = _CLIENTS[client](destination, api)
     except Exception as error:  # Whatever another library raises, the race can go on without it.
-        return f"No second opinion on {api}: the {client} client failed ({type(error).__name__}: {error})."
+        return Disagreement(
+            f"No second opinion on {api}: the {client} client failed.", f"{type(error).__name__}: {error}"
+        )
     ours = _Heard("".join(reply.pieces), reply.output_tokens)
     counts = {ours.tokens, theirs.tokens} - {None}
     if ours.text == theirs.text and len(counts) <= 1:
         return None
-    return (
-        f"For one greedy {api} request, deadheat read {ours} and the {client} client read {theirs}. "
-        "Either the engine does not repeat itself at temperature 0, or one client misreads its stream."
+    return Disagreement(
+        f"For one greedy {api} request, the {client} client and deadheat read different replies. "
+        "Either the engine does not repeat itself at temperature 0, or one client misreads its stream.",
+        f"deadheat read {ours} and the {client} client read {theirs}.",
     )
 
 

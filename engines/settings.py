@@ -51,3 +51,10 @@ class SettingOutcome(msgspec.Struct, kw_only=True):
     effective: Any = None
     status: Literal["confirmed", "differs", "unconfirmed", "not_expressible", "default"]
     note: str | None = None
+
+
+def differs(outcome: SettingOutcome) -> bool:
+    """Whether the engine reported another value than the one asked for. One that does not say is not at fault."""
+    if outcome.status == "not_expressible" and None not in (outcome.asked, outcome.effective):
+        return str(outcome.effective).lower() != str(outcome.asked).lower()
+    return outcome.status == "differs"

@@ -53,7 +53,7 @@ class Driver:
         self._open: dict[Flight, None] = {}  # oldest first
         self._held: deque[Flight] = deque()  # by max_open
         self._max_open = job.share(job.schedule.max_open) if job.schedule.max_open else math.inf
-        self._conversations = self._begun = self._ended = self._failed = self._last_end_ns = 0
+        self._conversations = self._begun = self._ended = self._failed = self._unanswered = self._last_end_ns = 0
         self._ramped_ns: int | None = None
         self._first: Flight | None = None  # the latest turn of the first conversation, whose life is the ramp
         self._stagger: Stagger | None = None
@@ -88,6 +88,7 @@ class Driver:
             begun=self._begun,
             ended=self._ended,
             failed=self._failed,
+            unanswered=self._unanswered,
             ramped_ns=self._ramped_ns,
             settled_ns=oldest.start_ns if oldest else self.poller.looked_ns,
             last_end_ns=self._last_end_ns,
@@ -133,6 +134,7 @@ class Driver:
         self._balancer.ended(flight.replica)
         self._ended += 1
         self._failed += flight.response.error is not None
+        self._unanswered += flight.went_unanswered(end_ns)
         self._last_end_ns = max(self._last_end_ns, end_ns)
         self.poller.backlog.add_chore(partial(self._save, flight, end_ns))
         if self._held:

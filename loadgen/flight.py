@@ -55,6 +55,13 @@ class Flight:
         """The share of its conversation that has been written."""
         return (self.turn + min(len(self.response.chunk_ns) / self.request.max_tokens, 1)) / len(self.conversation)
 
+    def went_unanswered(self, end_ns: int) -> bool:
+        """A refusal is an answer, and so is a reply that was still coming when its time ran out."""
+        error, chunk_ns = self.response.error, self.response.chunk_ns
+        if not error or error.kind not in ("connect", "timeout"):
+            return False
+        return not chunk_ns or chunk_ns[-1] < (self.start_ns + end_ns) / 2
+
     def take_off(self, replica: int, pool: Pool, ready_ns: int, on_end: Callable[["Flight", int], None]) -> None:
         """Send it. Any wait since `ready_ns` is a delay of our own making."""
         self._ready_ns, self._on_end, self._pool = ready_ns, on_end, pool

@@ -34,6 +34,8 @@ class Progress:
     begun: int = 0
     ended: int = 0
     failed: int = 0
+    unanswered: int = 0
+    """Those of the failed requests from which nothing was heard for most of their time."""
     ramped_ns: int | None = None
     """When the load was fully on and one request had lived out its life."""
     settled_ns: int = 0

@@ -14,6 +14,8 @@ from loadgen.window import Window
 
 OnProgress = Callable[[str, int, int], None]
 """Gets the phase, the requests that have ended, and how many of those failed."""
+GivesUp = Callable[[int, int], bool]
+"""Gets how many ended requests were answered, and how many were not. If true, the step ends there as `failed`."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,7 @@ def run_step(
     redact: Callable[[str], str] = str,
     on_progress: OnProgress = lambda *_: None,
     hire: Hire = hire_processes,
+    gives_up: GivesUp = lambda *_: False,
 ) -> StepResult:
     status: Literal["complete", "partial", "failed"] = "complete"
     error, interrupted = None, False
@@ -43,7 +46,8 @@ def run_step(
         window = Window(job.schedule, origin_ns)
         try:
             crew.start(origin_ns)
-            _follow(crew, window, on_progress)
+            if not _follow(crew, window, on_progress, gives_up):
+                status = "failed"
         except KeyboardInterrupt:
             status, interrupted = "partial", True
         except WorkerLost as lost:
@@ -82,12 +86,18 @@ def run_step(
     )
 
 
-def _follow(crew: Crew, window: Window, on_progress: OnProgress) -> None:
+def _follow(crew: Crew, window: Window, on_progress: OnProgress, gives_up: GivesUp) -> bool:
+    """Whether the step ran to its end."""
     while not window.settled and not _all_finished(crew):
         crew.listen()
         reports = crew.progress
         window.observe(reports, monotonic_ns())
-        on_progress(window.phase, sum(r.ended for r in reports), sum(r.failed for r in reports))
+        ended, failed = sum(r.ended for r in reports), sum(r.failed for r in reports)
+        on_progress(window.phase, ended, failed)
+        unanswered = sum(r.unanswered for r in reports)
+        if gives_up(ended - unanswered, unanswered):
+            return False
+    return True
 
 
 def _all_finished(crew: Crew) -> bool:

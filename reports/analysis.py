@@ -17,6 +17,7 @@ from reports.observations import COLUMNS, Observations, RequestArray, observe
 from reports.pairing import WORK_COLUMNS, same_steps, traffic_hashes
 from reports.run import Run, StepRecord
 from reports.setup_checks import check_setup
+from reports.step_flags import flag_readings
 from reports.steps import summarize_step
 from reports.summary import Step, Summary
 from reports.sweeps.study import find_studies
@@ -56,6 +57,7 @@ class Analysis:
             step = summarize_step(record, seen, workload, entrant)
             if record.window_ns:
                 add_readings(step, self.telemetry(record), seen.requests, record.window_ns)
+                flag_readings(step)
             self._measured[record.id] = step, repack_fields(seen.requests[WORK_COLUMNS])
         return msgspec.structs.replace(self._measured[record.id][0], status=record.status)
 

@@ -10,6 +10,7 @@ import msgspec
 
 from loadgen.errors import InputError
 from reports.load import decode_load
+from reports.migration import migrate
 from reports.run import FORMAT, Run
 
 
@@ -32,7 +33,7 @@ class RunFolder:
                     f"{self.path} is a run folder of format {found}, and this deadheat reads up to format "
                     f"{FORMAT}. Upgrade deadheat."
                 )
-            return msgspec.json.decode(saved, type=Run, dec_hook=decode_load)
+            return migrate(msgspec.json.decode(saved, type=Run, dec_hook=decode_load))
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.path} has no run.json. Give the folder that `deadheat run` wrote.") from None
         except msgspec.DecodeError as error:

@@ -55,6 +55,8 @@ class Observations:
     gaps_ms: NDArray[np.float32]
     """Of the successful requests that began in the window, request by request."""
     messages: list[str]
+    heard_ms: NDArray[np.int64] = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))
+    """Each millisecond of the step in which any request got output, in order. Empty if that is not known."""
 
     @property
     def gap_counts(self) -> NDArray[np.int32]:
@@ -67,20 +69,26 @@ class Observations:
 
 def observe(groups: Iterable[pa.Table], window_ns: tuple[int, int], timed: bool, chunks: int) -> Observations:
     """Works group by group and keeps four bytes a chunk, of which there are at most `chunks`."""
-    requests = [np.empty(0, REQUEST)]
+    requests, heard_ms = [np.empty(0, REQUEST)], [np.empty(0, np.int64)]
     messages: dict[str, dict[str, None]] = {}
     gaps_ms, filled = np.empty(chunks, np.float32), 0
     for group in groups:
         found, gaps = _observe_group(group, window_ns, timed)
         requests.append(found)
+        heard_ms.append(_distinct(_flatten(group["chunk_ns"])[0] // int(_NS_PER_MS)))
         gaps_ms[filled : filled + len(gaps)] = gaps
         filled += len(gaps)
         for at in np.flatnonzero(found["failed"] & found["in_window"]):
             if len(of_kind := messages.setdefault(found["error"][at], {})) < 3:
                 of_kind[group["message"][at].as_py()] = None
-    return Observations(
-        np.concatenate(requests), gaps_ms[:filled], [text for kind in messages.values() for text in kind]
-    )
+    examples = [text for kind in messages.values() for text in kind]
+    return Observations(np.concatenate(requests), gaps_ms[:filled], examples, _distinct(np.concatenate(heard_ms)))
+
+
+def _distinct(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    """As np.unique, which is several times slower on millions of chunks. It sorts `values`."""
+    values.sort()
+    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
 
 
 def _observe_group(group: pa.Table, window_ns: tuple[int, int], timed: bool) -> tuple[RequestArray, NDArray[Any]]:

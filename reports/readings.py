@@ -44,6 +44,8 @@ class GpuReadings(msgspec.Struct, kw_only=True):
     """The share of samples with each reason: power_cap, thermal, hardware_slowdown or power_brake."""
     other_processes: int | None = None
     """The most that were on the GPUs at once and were not the engine's."""
+    shared: float | None = None
+    """The share of samples with any such process."""
 
 
 class HostReadings(msgspec.Struct, kw_only=True):

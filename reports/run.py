@@ -64,6 +64,10 @@ class Entrant(msgspec.Struct, kw_only=True):
     swept: dict[str, str] = {}
     """Its value of each thing that the sweep varies, as in its id."""
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.gpu_count is None and not self.gpu_count_assumed
+
 
 class Workload(msgspec.Struct, kw_only=True):
     name: str
@@ -165,6 +169,9 @@ class Launch(msgspec.Struct, kw_only=True):
     cold_start: ColdStart | None = None
     facts: dict[str, Any] = {}
     warnings: list[str] = []
+    """In deadheat's own words. They are published, so they never quote a reply or a server's error."""
+    quotes: list[str] = []
+    """The replies and errors that the warnings are about."""
     error: str | None = None
     log: str | None = None
     """A path inside the run folder. A second replica's has -2 before its suffix, and so on."""

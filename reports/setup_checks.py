@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
+from engines.settings import differs
 from reports import units
 from reports.findings.values import COST
 from reports.findings.verdict import primary_metric
+from reports.prices import unlike_cards
 from reports.run import Run, Workload
 from reports.summary import Check, Step
-
-_ENOUGH_ARRIVALS = 2000  # By the simulations in docs/verdicts.md.
 
 Result = tuple[str, list[str], str, str]
 """A check's name, the entrants at fault, its words if there are none, and its words if there are."""
 
 
 def check_setup(run: Run, workload: Workload, steps: Sequence[Step]) -> list[Check]:
-    results = [*_settings(run), *_speculation(run, workload), *_random_arrivals(workload, steps), *_nodes(run)]
+    results = [*_settings(run), *_speculation(run, workload), *_nodes(run)]
     if len(run.entrants) > 1:
         results += [*_chunks(steps), *_hardware(run), *_servers(run)]
     elif run.entrants[0].replicas > 1:
@@ -34,15 +34,15 @@ def _settings(run: Run) -> Iterator[Result]:
         (launch, o) for launch in run.launches if launch.status == "ok" for o in launch.settings if o.asked is not None
     ]
     for launch, outcome in asked:
-        if outcome.status != "confirmed":
-            doubts[launch.entrant][f"{outcome.name} ({outcome.status.replace('_', ' ')})"] = None
+        if differs(outcome):
+            doubts[launch.entrant][f"{outcome.name} is {outcome.effective}, not {outcome.asked}"] = None
     if asked:
         listed = units.some((f"{entrant}: {', '.join(names)}" for entrant, names in doubts.items()), "; ")
         yield (
             "settings",
             list(doubts),
-            "Every setting that was asked for was read back from the engine.",
-            f"Not every setting was confirmed. {listed}. Check the engine's log, set it with args, or drop it for all.",
+            "No engine reported a setting other than the one asked for.",
+            f"Not every setting is as the plan asks. {listed}. Set it with the engine's args, or drop it for all.",
         )
 
 
@@ -60,18 +60,6 @@ def _speculation(run: Run, workload: Workload) -> Iterator[Result]:
             "",
             f"{units.some(names)} decodes speculatively, and synthetic text distorts how often drafts are accepted. "
             "Use a file of your own prompts.",
-        )
-
-
-def _random_arrivals(workload: Workload, steps: Sequence[Step]) -> Iterator[Result]:
-    searched = [step for step in steps if step.role == "search" and "rate" in step.load]
-    if searched and workload.traffic.get("arrival") != "constant":
-        yield (
-            "arrivals",
-            list(dict.fromkeys(step.entrant for step in searched if step.requests.sent < _ENOUGH_ARRIVALS)),
-            "The search's steps had enough random arrivals to come close to their rates.",
-            f"The search's steps had under {_ENOUGH_ARRIVALS:,} random arrivals, so a launch's capacity may be 10% "
-            f"off and a large lead may read low. Set min_requests = {_ENOUGH_ARRIVALS}, and max_seconds to match.",
         )
 
 
@@ -108,21 +96,13 @@ def _chunks(steps: Sequence[Step]) -> Iterator[Result]:
 
 
 def _hardware(run: Run) -> Iterator[Result]:
-    if assumed := [entrant.id for entrant in run.entrants if entrant.gpu_count_assumed]:
-        yield (
-            "gpu_count",
-            assumed,
-            "",
-            f"{', '.join(assumed)}: taken to have one GPU an address. Set gpu_count (--gpu-count).",
-        )
-    elif crowded := [e.id for e in run.entrants if e.gpu_count and e.gpu_count < e.replicas]:
+    if crowded := [e.id for e in run.entrants if e.gpu_count and e.gpu_count < e.replicas]:
         advice = "gpu_count (--gpu-count) is the total: unless they share GPUs, its figures are too good."
         yield "gpu_count", crowded, "", f"{', '.join(crowded)}: fewer GPUs than addresses. {advice}"
     priced = {entrant.price_per_hour is not None for entrant in run.entrants}
-    kinds = {entrant.gpu for entrant in run.entrants if entrant.gpu}
-    if primary_metric(run.entrants) != COST and (len(priced) > 1 or (len(kinds) > 1 and priced == {False})):
+    if primary_metric(run.entrants) != COST and (len(priced) > 1 or (unlike_cards(run.entrants) and priced == {False})):
         unpriced = [entrant.id for entrant in run.entrants if entrant.price_per_hour is None]
-        yield "prices", unpriced, "", f"Their hours are taken to cost the same. Give {', '.join(unpriced)} a price."
+        yield "prices", unpriced, "", f"They cannot be ranked by cost. Give {', '.join(unpriced)} a price."
 
 
 def _servers(run: Run) -> Iterator[Result]:

@@ -3,7 +3,9 @@
 import numpy as np
 
 from reports.observations import Observations, RequestArray
+from reports.readings import GpuReadings
 from reports.run import Entrant, StepRecord, Workload
+from reports.stalls import stalled_share
 from reports.summary import Step
 from reports.targets import QUICKER_THAN_ANY_ENGINE_MS
 
@@ -12,6 +14,10 @@ _TOLERATED_SHARE_OF_TTFT = 0.05
 _TOLERATED_IDLE_SHARE = 0.02  # A stream that waits for us is load that the engine did not get.
 _FEWEST_FOR_THROUGHPUT = 5
 _TEMPLATE_TOKENS = 100  # The longest chat templates in common use add about 70.
+_TOLERATED_STALL_SHARE = 0.02
+_TOLERATED_THROTTLED_SHARE = 0.05
+_BUSY_CORES = 0.2
+_TOLERATED_WAIT = 0.25  # For a core, as a share of the time spent running.
 
 
 def flags_for(step: Step, record: StepRecord, seen: Observations, workload: Workload, entrant: Entrant) -> list[str]:
@@ -26,12 +32,40 @@ def flags_for(step: Step, record: StepRecord, seen: Observations, workload: Work
         "python_stamps": not record.client.kernel_stamps,
         "buffered": not client_limited and _buffered(step, ok),
         "estimated_tokens": ok["estimated"].any(),
-        "gpu_count_assumed": entrant.gpu_count_assumed,
         "cap_ignored": _cap_ignored(ok),
         "prompt_rewritten": _prompt_rewritten(ok, exact=bool(workload.tokenizer) and "model" not in entrant.swept),
         "cached_prompts": not workload.shares_prefixes and _cached(ok),
     }
     return [flag for flag, true in holds.items() if true]
+
+
+def flag_stalls(step: Step, record: StepRecord, seen: Observations, workload: Workload) -> None:
+    if "buffered" in step.flags:  # Its silences say nothing of when the engine was at work.
+        return
+    if (share := stalled_share(seen, record, workload.shares_prefixes)) > _TOLERATED_STALL_SHARE:
+        _disturb(step, "stalled", share)
+
+
+def flag_readings(step: Step) -> None:
+    """For a step that has its readings of the GPUs and the host."""
+    if step.gpu and (reasons := throttling(step.gpu)):
+        _disturb(step, "gpu_throttled", max(reasons.values()))
+    if step.gpu and step.gpu.shared:
+        _disturb(step, "gpu_shared", step.gpu.shared)
+    ran, waited = (step.host.cpu_cores, step.host.waiting_cores) if step.host else (None, None)
+    if ran and waited and ran >= _BUSY_CORES and waited > _TOLERATED_WAIT * ran:
+        _disturb(step, "short_of_cores", waited / (ran + waited))
+
+
+def throttling(gpu: GpuReadings) -> dict[str, float]:
+    """The reasons that are a fault, with their shares. A card under full load sits at its power cap by design."""
+    faults = {reason: share for reason, share in gpu.throttled.items() if reason != "power_cap"}
+    return {reason: share for reason, share in faults.items() if share > _TOLERATED_THROTTLED_SHARE}
+
+
+def _disturb(step: Step, flag: str, share: float) -> None:
+    step.flags = [*step.flags, flag]
+    step.disturbed = step.disturbed | {flag: share}
 
 
 def _client_limited(step: Step) -> bool:

@@ -15,7 +15,7 @@ from reports.overload import refused_at_open, spike_readings
 from reports.parts import split
 from reports.percentiles import SHOWN, describe, requests_needed
 from reports.run import Entrant, StepRecord, Workload
-from reports.step_flags import flags_for
+from reports.step_flags import flag_stalls, flags_for
 from reports.summary import Client, Latency, Part, Requests, Step
 from reports.targets import judge, parse_targets
 from reports.thresholds import thresholds
@@ -58,6 +58,7 @@ def summarize_step(record: StepRecord, seen: Observations, workload: Workload, e
         step.efficiency = efficiency(seen.requests, record.window_ns, workload, entrant)
     step.client = _client(record, seen.requests)
     step.flags = flags_for(step, record, seen, workload, entrant)
+    flag_stalls(step, record, seen, workload)
     return step
 
 

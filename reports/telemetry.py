@@ -70,7 +70,7 @@ def _gpu(samples: list[GpuSample], step: Step, window: Window) -> GpuReadings | 
     tokens_per_s = step.output_tokens_per_s
     told = [[card.throttled for card in sample.cards if card.throttled is not None] for sample in inside]
     reasons = Counter(reason for cards in told for reason in set().union(*cards))
-    strangers = Series.of(inside, "other_processes").max
+    strangers = Series.of(inside, "other_processes")
     return GpuReadings(
         utilization=Series.of_cards(inside, "utilization", fmean).mean,
         memory_share=Series.of_cards(inside, "memory_share", fmean).mean,
@@ -82,7 +82,8 @@ def _gpu(samples: list[GpuSample], step: Step, window: Window) -> GpuReadings | 
         sm_clock_mhz=Series.of_cards(inside, "sm_clock_mhz", fmean).mean,
         temperature_c=Series.of_cards(inside, "temperature_c", max).max,
         throttled={reason: count / sum(map(bool, told)) for reason, count in sorted(reasons.items())},
-        other_processes=None if strangers is None else round(strangers),
+        other_processes=None if strangers.max is None else round(strangers.max),
+        shared=None if strangers.max is None else float(np.mean(strangers.values > 0)),
     )
 
 

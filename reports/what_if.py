@@ -1,11 +1,12 @@
 """A run as it would be judged at other targets or prices. The folder is not changed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from loadgen.errors import InputError
+from reports.prices import unlike_cards
 from reports.run import Entrant, Run
 from reports.targets import parse_targets
 
@@ -23,6 +24,8 @@ def with_targets(run: Run, slo: Mapping[str, float]) -> Run:
 
 
 def with_prices(run: Run, per_gpu_hour: Prices, per_hour: Prices) -> Run:
+    if any(isinstance(prices, int | float) for prices in (per_gpu_hour, per_hour)):
+        refuse_unlike_cards(run.entrants)
     names = [entrant.id for entrant in run.entrants]
     by_gpu, whole = _by_entrant(per_gpu_hour, names), _by_entrant(per_hour, names)
     if both := by_gpu.keys() & whole.keys():
@@ -30,6 +33,14 @@ def with_prices(run: Run, per_gpu_hour: Prices, per_hour: Prices) -> Run:
     whole |= {entrant.id: by_gpu[entrant.id] * _gpus(entrant) for entrant in run.entrants if entrant.id in by_gpu}
     entrants = [replace(e, price_per_hour=whole.get(e.id, e.price_per_hour)) for e in run.entrants]
     return replace(run, entrants=entrants)
+
+
+def refuse_unlike_cards(sharing_a_price: Sequence[Entrant]) -> None:
+    if cards := unlike_cards(sharing_a_price):
+        raise InputError(
+            f"One price cannot be that of unlike cards ({', '.join(cards)}). Give a price as NAME=PRICE (in Python, "
+            f"in a dict) for each of {', '.join(entrant.id for entrant in sharing_a_price)}."
+        )
 
 
 def _by_entrant(prices: Prices, names: list[str]) -> dict[str, float]:
@@ -43,6 +54,6 @@ def _by_entrant(prices: Prices, names: list[str]) -> dict[str, float]:
 
 
 def _gpus(entrant: Entrant) -> int:
-    if not entrant.gpu_count or entrant.gpu_count_assumed:
+    if not entrant.gpu_count:
         raise InputError(f"{entrant.id} has no known GPU count. Give its price per hour (--price-per-hour).")
     return entrant.gpu_count

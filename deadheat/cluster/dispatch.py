@@ -23,6 +23,7 @@ from deadheat.race.observer import Observer
 from engines.interrupts import uninterrupted
 from loadgen.errors import DeadheatError
 from reports.folder import write_whole
+from reports.prices import drop_price_shared_by_unlike_cards
 from reports.run import Launch
 
 _MOST_LOSSES = 3
@@ -121,6 +122,7 @@ class Dispatch:
         at = [record.id for record in run.entrants].index(entrant.id)
         if not (known := run.entrants[at].version):
             run.entrants[at] = entrant
+            drop_price_shared_by_unlike_cards(run)  # Only now is its card known.
         elif launch.version not in (None, known):
             launch.warnings.append(version_changed(known, launch.version))
             self._warn(f"{entrant.id}: {launch.warnings[-1]}")

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from deadheat.accuracy.task import PreparedTask
 from deadheat.race.ledger import Ledger
 from deadheat.race.lineup import Lineup
+from deadheat.race.review import raise_if_died
 from engines.fleet import Fleet
 from engines.spec import EngineError
+from engines.watchdog import Watchdog
 from loadgen.job import Job
 from loadgen.request import Request
 from loadgen.schedule import Schedule
@@ -37,6 +39,8 @@ def examine(lineup: Lineup, ledger: Ledger, launch: Launch, fleet: Fleet, say: C
             tokenizer=lineup.tokenizer,
             redact=lineup.redact,
             on_progress=lambda _, ended, __: say(f"{task.record.name}: {ended} of {len(requests)} questions"),
+            # A truncation task goes on to its end, since every prompt's fate is part of its finding.
+            gives_up=Watchdog(fleet).gives_up if task.record.kind == "graded" else lambda *_: False,
         )
         if result.interrupted:
             raise KeyboardInterrupt
@@ -49,6 +53,6 @@ def examine(lineup: Lineup, ledger: Ledger, launch: Launch, fleet: Fleet, say: C
         if task.record.name not in launch.answer_sheets:
             sheet = ask(task, f"accuracy/{launch.id}-task{number}.parquet")
             if task.record.kind == "graded":
-                fleet.raise_if_dead()
+                raise_if_died(ledger.folder.file(sheet.recording), fleet, launch)
             launch.answer_sheets[task.record.name] = sheet
             ledger.save()

@@ -22,6 +22,7 @@ from engines.spec import Demand, EngineSpec, RuntimeName
 from loadgen.balance import Balance
 from loadgen.endpoint import Endpoint
 from loadgen.errors import InputError
+from reports.prices import priced_by_hardware_table, unlike_cards
 from reports.run import Entrant
 
 
@@ -104,8 +105,7 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: Demand, venue: Venue) -> P
         endpoint=endpoints[0],
         cold_after_s=engine.cold_after_s,
     )
-    assumed = bool(engine.url) and engine.gpu_count is None
-    gpu_count = replicas if assumed else engine.gpu_count or len(gpus) or None
+    gpu_count = engine.gpu_count or len(gpus) or None
     record = Entrant(
         id=setup.id,
         adapter=adapter.name,
@@ -114,9 +114,9 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: Demand, venue: Venue) -> P
         settings=spec.settings.model_dump(exclude_none=True),
         gpu=engine.gpu,
         gpu_count=gpu_count,
-        gpu_count_assumed=assumed,
+        gpu_count_assumed=bool(engine.url) and engine.gpu_count is None,
         replicas=replicas,
-        price_per_hour=_price(name, engine, plan, None if assumed else gpu_count),
+        price_per_hour=_price(name, engine, plan, gpu_count),
         sweep=name if setup.swept else None,
         swept=setup.swept,
     )
@@ -183,6 +183,16 @@ def _endpoint(name: str, engine: EnginePlan, url: str) -> Endpoint:
     if engine.ca_file:
         endpoint.tls_context()
     return endpoint
+
+
+def refuse_one_price_for_unlike_cards(entrants: Sequence[PreparedEntrant], plan: Plan) -> None:
+    sharing = priced_by_hardware_table((entrant.record for entrant in entrants), plan.model_dump())
+    if cards := unlike_cards(sharing):
+        tables = dict.fromkeys(f"[engines.{entrant.sweep or entrant.id}]" for entrant in sharing)
+        raise InputError(
+            f"The one price under [hardware] cannot be that of unlike cards ({', '.join(cards)}). Remove it, and put "
+            f"a price_per_gpu_hour or a price_per_hour in each of {', '.join(tables)}."
+        )
 
 
 def _price(name: str, engine: EnginePlan, plan: Plan, gpu_count: int | None) -> float | None:

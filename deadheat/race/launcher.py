@@ -129,7 +129,8 @@ class Launcher:
         if launch.round == 1 and not lineup.bare:
             for api in dict.fromkeys(workload.record.api for workload in lineup.workloads):
                 if disagreement := fleet.first.second_opinion(api):
-                    self._warn(launch, disagreement)
+                    self._warn(launch, disagreement.warning)
+                    launch.quotes = list(dict.fromkeys([*launch.quotes, disagreement.quote]))
         sharing = any(workload.record.shares_prefixes for workload in lineup.workloads)
         probes = not lineup.bare and (sharing or entrant.spec.settings.prefix_caching is not None)
         probes = probes and not launch.for_curves

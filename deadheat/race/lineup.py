@@ -16,7 +16,13 @@ from deadheat.plan.model import Plan
 from deadheat.plan.sweep import Setup, expand
 from deadheat.plan.workload import WorkloadPlan
 from deadheat.race.content import ContentMaker
-from deadheat.race.entrants import adapter_for, among, model_and_revision, prepare_entrant
+from deadheat.race.entrants import (
+    adapter_for,
+    among,
+    model_and_revision,
+    prepare_entrant,
+    refuse_one_price_for_unlike_cards,
+)
 from deadheat.race.skipping import sift
 from deadheat.race.venue import Venue
 from deadheat.race.windows import Windows
@@ -69,6 +75,7 @@ class Lineup:
         prepared = [prepare_entrant(setup, plan, self.demand, self.venue) for setup in setups]
         self.entrants, skipped = sift(prepared)
         self._entrant_count = len(self.entrants)  # A heat on a cluster narrows `entrants` to its own.
+        refuse_one_price_for_unlike_cards(self.entrants, plan)
         self.redact = Redactor()
         for entrant in prepared:
             for spec in entrant.replicas:

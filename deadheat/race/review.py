@@ -1,14 +1,17 @@
 """What a step's end says about the engine: advice for its errors, and whether it is still the one that was started."""
 
-import socket
 from pathlib import Path
+
+import numpy as np
 
 from deadheat.race.entrants import PreparedEntrant
 from engines.fleet import Fleet
 from engines.spec import EngineError
-from loadgen.endpoint import Endpoint
 from loadgen.recording import read_recording
 from reports.run import Launch, StepRecord
+
+_UNANSWERED = {"connect", "timeout", "truncated"}
+_AT_ONCE_NS = 250_000_000
 
 
 def review_step(record: StepRecord, recording: Path, entrant: PreparedEntrant, fleet: Fleet, launch: Launch) -> None:
@@ -18,17 +21,41 @@ def review_step(record: StepRecord, recording: Path, entrant: PreparedEntrant, f
     advice = (entrant.adapter.explain(kind, message, entrant.spec) for kind, message in examples.items() if kind)
     record.advice = list(dict.fromkeys(filter(None, advice)))
     try:
-        fleet.raise_if_dead()
-        if "connect" in examples:
-            for replica in fleet.replicas:
-                _raise_if_gone(replica.endpoint)
+        raise_if_died(recording, fleet, launch)
     except EngineError:
-        record.status, record.error, launch.died = "failed", "The engine died during this step.", True
+        record.status, record.error = "failed", "The engine died, froze or was restarted during this step."
         raise
 
 
-def _raise_if_gone(endpoint: Endpoint) -> None:
+def raise_if_died(recording: Path, fleet: Fleet, launch: Launch) -> None:
+    """After any load. If the engine died, froze or was restarted under it, set `launch.died` and raise EngineError."""
+    errors = set(read_recording(recording, ["error"])["error"].to_pylist())
     try:
-        socket.create_connection((endpoint.host, endpoint.port), timeout=10).close()
-    except OSError:
-        raise EngineError(f"{endpoint.authority} no longer answers. Start it again, then --resume.") from None
+        fleet.raise_if_dead()
+        if errors & _UNANSWERED:
+            fleet.raise_if_silent()
+        if {"truncated", "connect"} <= errors and _went_away_for_a_time(recording):
+            raise EngineError(
+                "All of its open requests broke off at once and it then took no connections for a time, so it was "
+                "restarted. Find out why from its log, then --resume."
+            )
+    except EngineError:
+        launch.died = True
+        raise
+
+
+def _went_away_for_a_time(recording: Path) -> bool:
+    """An overloaded server drops or refuses some requests too, but goes on with the others."""
+    table = read_recording(recording, ["status", "error", "start_ns", "end_ns"])
+    status, error, start, end = (np.asarray(column.to_numpy()) for column in table.columns)
+    broke_off, survived = np.sort(end[error == "truncated"]), status == "ok"
+    refusals = np.sort(end[error == "connect"])
+    # Each spell of refusals is judged once, by the last break before it.
+    for at in np.unique(np.searchsorted(broke_off, refusals + _AT_ONCE_NS)):
+        if at:
+            break_ns = broke_off[at - 1]
+            refused_ns = refusals[np.searchsorted(refusals + _AT_ONCE_NS, break_ns)]
+            served_meanwhile = survived & (start < max(break_ns, refused_ns)) & (end > break_ns + _AT_ONCE_NS)
+            if not served_meanwhile.any():
+                return True
+    return False

@@ -21,7 +21,7 @@ _BEARING_ON_SIZE = ("dtype", "quantization", "kv_dtype", "tensor_parallel", "max
 
 def sized(record: Entrant, adapter: Adapter, spec: EngineSpec, hardware: HardwarePlan, gpus: list[Gpu]) -> Entrant:
     """The record with its `card`, `shape` and `efficiency_notes`. Nothing here fails a run."""
-    if not record.gpu_count or (spec.endpoint and not record.gpu):
+    if record.on_cpu or (spec.endpoint and not record.gpu):
         return record
     try:
         record = replace(record, card=_endpoint_card(record, hardware) if spec.endpoint else _card(hardware, gpus))

@@ -18,6 +18,7 @@ from deadheat.race.workloads import PreparedWorkload
 from engines.fleet import Fleet
 from engines.spec import EngineError
 from engines.telemetry.vocabulary import Telemetry
+from engines.watchdog import Watchdog
 from loadgen.arrivals import Phase
 from loadgen.destination import Destination
 from loadgen.dialect import StreamError
@@ -192,6 +193,7 @@ class Stepper:
             redact=lineup.redact,
             on_progress=on_progress,
             hire=lineup.venue.hire,
+            gives_up=Watchdog(self._fleet).gives_up,
         )
         self._left_work |= set(read_recording(recording, ["status"])["status"].to_pylist()) != {"ok"}
         return result

@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from engines.adapter import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Loras, Options, Site
-from engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, fitted_slots
+from engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, cpu_build, fitted_slots
 from engines.diagnosis import Symptom, bad_argument, out_of_memory
 from engines.dialects.llama_cpp import LlamaCppDialect
 from engines.evidence import Evidence, Reading, as_int, dig
@@ -179,7 +179,7 @@ class LlamaCpp(Adapter):
                 "max_context": as_int(evidence.json("/props", "default_generation_settings", "n_ctx")),
                 "max_sequences": as_int(evidence.json("/props", "total_slots")),
             },
-            facts={"threads": as_int(evidence.logged(r"n_threads = (\d+)"))},
+            facts={"threads": as_int(evidence.logged(r"n_threads = (\d+)")), "build": cpu_build(evidence, spec)},
         )
 
     def _slots(self, spec: EngineSpec) -> int:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from engines.adapter import Adapter, Expressed, Inexpressible, Launch, Loras, OfficialClient, Site
-from engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, fitted_slots
+from engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, cpu_build, fitted_slots
 from engines.diagnosis import Symptom, out_of_memory
 from engines.dialects.ollama import OllamaGenerate
 from engines.evidence import Evidence, Reading, as_int, dig
@@ -161,6 +161,9 @@ class Ollama(Adapter):
                 "max_sequences": as_int(evidence.logged(r"Operation:commit .*?Parallel:(\d+)")),
                 "attention": flash and ("flash_attn" if flash == "enabled" else "eager"),
             },
-            facts={"threads": as_int(evidence.logged(r"Operation:commit .*?NumThreads:(\d+)"))},
+            facts={
+                "threads": as_int(evidence.logged(r"Operation:commit .*?NumThreads:(\d+)")),
+                "build": cpu_build(evidence, spec),
+            },
             warnings=tuple(warnings),
         )

@@ -4,6 +4,9 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+import psutil
 
 from engines.interrupts import uninterrupted
 from engines.log import EngineLog
@@ -64,6 +67,14 @@ class Runtime(ABC):
     def _kill(self) -> None:
         """Remove all that `start` made, however far it got."""
 
+    def is_frozen(self) -> bool:
+        """Whether any of its processes is stopped just now. One stopped worker holds up all the others."""
+        with suppress(psutil.Error):
+            if pid := self.root_pid():
+                root = psutil.Process(pid)
+                return any(p.status() == psutil.STATUS_STOPPED for p in (root, *root.children(recursive=True)))
+        return False
+
     def wait(self, timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s
         while not self.ending() and time.monotonic() < deadline:
@@ -77,7 +88,7 @@ class Runtime(ABC):
     def stop(self, grace_s: float) -> None:
         """Ask, wait, then kill. An interrupt cuts the waiting short, never the killing."""
         try:
-            if grace_s:
+            if grace_s and not self.is_frozen():  # A frozen engine cannot heed the request.
                 self.ask_to_stop(grace_s)
         finally:
             uninterrupted(self._kill)

@@ -55,6 +55,7 @@ class Container(Runtime):
         self._name = f"{self._stem}-{secrets.token_hex(4)}"
         # Docker's port proxy costs more per token than our whole client, so it is avoided where possible.
         self._host_network = sys.platform == "linux"  # A guess, until the daemon has been asked.
+        self._started_at: str | None = None
         size = _SIZE.fullmatch(spec.shm_size or _SHM_SIZE)
         self._shm_size = f"{size[1]}{size[2].lower()}" if size else None
 
@@ -156,6 +157,7 @@ class Container(Runtime):
                 ),
             )
             self._api.start(self._name)
+            self._started_at = self._api.inspect_container(self._name)["State"]["StartedAt"]
 
         with _explained("Docker could not start the container", "Try its command by hand; --dry-run prints it."):
             uninterrupted(create)
@@ -176,10 +178,20 @@ class Container(Runtime):
             return "was removed by someone else"
         except (DockerException, OSError) as error:
             return f"was lost with the Docker daemon ({error})"
+        if self._started_at not in (None, state["StartedAt"]):
+            return "was restarted by someone else"
         if state["Running"]:
             return None
         cause = ", killed because the machine ran out of memory" if state["OOMKilled"] else ""
         return f"exited with code {state['ExitCode']}{cause}"
+
+    def is_frozen(self) -> bool:
+        from docker.errors import DockerException
+
+        with suppress(DockerException, OSError):
+            if self._api.inspect_container(self._name)["State"]["Paused"]:
+                return True
+        return super().is_frozen()
 
     def root_pid(self) -> int | None:
         from docker.errors import DockerException

@@ -1,6 +1,7 @@
 """Made-up prompts of chosen lengths, alone or as conversations."""
 
 from dataclasses import dataclass
+from random import Random
 
 from loadgen.lengths import Lengths
 from loadgen.request import Api, Message, Request
@@ -25,7 +26,9 @@ class SyntheticTraffic:
 
     def conversation(self, index: int) -> list[Request]:
         seed = self.seeds.text
-        shared = [Passage(f"{seed}/prefix/{index % self.prefix_groups}", self.prefix_tokens)]
+        # Taken in turn, groups would fall in step with replicas that are taken in turn, and each would cache fewer.
+        group = Random(f"{self.seeds.lengths}/group/{index}").randrange(self.prefix_groups) if self.prefix_tokens else 0
+        shared = [Passage(f"{seed}/prefix/{group}", self.prefix_tokens)]
         requests: list[Request] = []
         history: list[Message] = []
         total = self.prefix_tokens

@@ -17,20 +17,26 @@ class Mark(NamedTuple):
     round: int
     text: str
     right: bool
+    failed: bool
 
 
 Marks = dict[str, list[Mark]]
-"""By question, in order of rounds. A request that failed says nothing of accuracy, and has no mark."""
+"""By question, in order of rounds. A request that failed is a wrong answer: its user got no right one."""
 
 
 def mark(sheets: Mapping[int, Sheet]) -> Marks:
     marks = defaultdict(list)
     for round, sheet in sorted(sheets.items()):
         for question, reply in sheet:
-            if not reply.error:
-                text = without_thought(reply.text or "")
-                marks[question.id].append(Mark(question, round, text, is_right(question, text)))
+            failed = bool(reply.error)
+            text = "" if failed else without_thought(reply.text or "")
+            marks[question.id].append(Mark(question, round, text, not failed and is_right(question, text), failed))
     return dict(marks)
+
+
+def answered(marks: Iterable[Mark]) -> list[Mark]:
+    """Those with a reply, for the figures that are about its words."""
+    return [mark for mark in marks if not mark.failed]
 
 
 def share_right(marks: Iterable[Mark]) -> float:
@@ -41,6 +47,7 @@ def score(entrant: str, task: str, sheets: Mapping[int, Sheet], marks: Marks) ->
     replies = [reply for sheet in sheets.values() for _, reply in sheet]
     errors = [reply.message or reply.error for reply in replies if reply.error]
     every = [mark for own in marks.values() for mark in own]
+    replied = map(answered, marks.values())
     mean = _share(map(share_right, marks.values()))
     return AccuracyScore(
         entrant=entrant,
@@ -53,8 +60,8 @@ def score(entrant: str, task: str, sheets: Mapping[int, Sheet], marks: Marks) ->
         failed=len(errors),
         first_error=next(iter(errors), None),
         capped=sum(reply.finish_reason == "length" for reply in replies),
-        repeatable=_share(len({mark.text for mark in own}) == 1 for own in marks.values() if len(own) > 1),
-        grounding=_grounding([mark for mark in every if mark.question.has_passages]),
+        repeatable=_share(len({mark.text for mark in own}) == 1 for own in replied if len(own) > 1),
+        grounding=_grounding([mark for mark in answered(every) if mark.question.has_passages]),
     )
 
 

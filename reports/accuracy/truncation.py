@@ -98,8 +98,7 @@ def _conclude(found: Truncation) -> None:
         found.sentence += took
     elif stopped:
         found.sentence = (
-            f"What {name} does with long prompts is not known: those of {stopped.sent_tokens:,} tokens failed "
-            f"({stopped.error}).{took}"
+            f"What {name} does with long prompts is not known: those of {stopped.sent_tokens:,} tokens failed.{took}"
         )
     elif rungs[-1].fate == "whole":
         found.outcome = "takes_all"

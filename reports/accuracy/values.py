@@ -27,7 +27,7 @@ class AccuracyScore(msgspec.Struct, kw_only=True):
     interval: tuple[float, float] | None = None
     by_round: dict[int, float] = {}
     questions: int = 0
-    """Those that it answered in some round. Only they are graded."""
+    """Those that it was asked. A request that failed is a wrong answer."""
     requests: int = 0
     failed: int = 0
     first_error: str | None = None
@@ -53,7 +53,7 @@ class Agreement(msgspec.Struct, kw_only=True):
 
 
 class AccuracyGap(msgspec.Struct, kw_only=True):
-    """Two entrants on the questions that both answered."""
+    """Two entrants on the questions that both were asked."""
 
     task: str
     entrants: tuple[str, str]
@@ -66,7 +66,7 @@ class AccuracyGap(msgspec.Struct, kw_only=True):
     interval: tuple[float, float] | None = None
     """At 95% for all of a run's gaps together."""
     questions_needed: int | None = None
-    """If there were too few: about how many would settle it."""
+    """If there were too few: about how many in all would settle it. None if the gap is at the margin itself."""
     agreement: Agreement | None = None
     sentence: str = ""
 

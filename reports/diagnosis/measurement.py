@@ -6,10 +6,9 @@ from reports import units
 from reports.diagnosis.case import Case
 from reports.findings.bracket import fell_behind, keeps_up
 from reports.readings import Finding
+from reports.step_flags import throttling
 
 _STILL_RISING = 0.4  # Throughput grows as load to this power: by a third for each doubling.
-_BUSY_CORES = 0.2
-_TOLERATED_WAIT = 0.25
 
 
 def unsaturated(case: Case) -> Finding | None:
@@ -37,12 +36,11 @@ def unsaturated(case: Case) -> Finding | None:
 
 def short_of_cores(case: Case) -> Finding | None:
     for step in case.steps:
-        ran, waited = (step.host.cpu_cores, step.host.waiting_cores) if step.host else (None, None)
-        if ran and waited and ran >= _BUSY_CORES and waited > _TOLERATED_WAIT * ran:
+        if share := step.disturbed.get("short_of_cores"):
             return case.found(
                 "short_of_cores",
                 step,
-                evidence=f"it waited for a core {units.share(waited / (ran + waited))} of the time that it had work",
+                evidence=f"it waited for a core {units.share(share)} of the time that it had work",
                 cause="Other work was using this machine, or the engine has more threads than it has cores.",
                 advice="Stop that work, or give the engine cores of its own with engine_cpus, and race again.",
             )
@@ -51,17 +49,12 @@ def short_of_cores(case: Case) -> Finding | None:
 
 def disturbed(case: Case) -> Finding | None:
     for step in case.steps:
-        if not step.gpu:
-            continue
-        # A card under full load sits at its power cap by design.
-        slowed = {
-            reason: share for reason, share in step.gpu.throttled.items() if reason != "power_cap" and share > 0.05
-        }
-        seen = [
-            f"the GPU was throttled ({reason}) {units.share(share)} of the time" for reason, share in slowed.items()
-        ]
-        if others := step.gpu.other_processes:
-            seen.append(f"{others} other process{'es were' if others > 1 else ' was'} on the GPU")
+        seen = []
+        if step.gpu and "gpu_throttled" in step.flags:
+            share = units.share(step.disturbed["gpu_throttled"])
+            seen.append(f"the GPU was throttled ({', '.join(throttling(step.gpu))}) {share} of the time")
+        if "gpu_shared" in step.flags:
+            seen.append(f"another process was on the GPU {units.share(step.disturbed['gpu_shared'])} of the time")
         if seen:
             return case.found(
                 "disturbed",

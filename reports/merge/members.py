@@ -1,6 +1,6 @@
 """The runs of a merged report, under names that tell apart whatever must not be confused."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from reports.renaming import with_ids, with_names
 from reports.run import Run, Workload
 from reports.setups import traffic_of
 from reports.summary import Summary
-from reports.what_if import Prices, with_prices, with_targets
+from reports.what_if import Prices, refuse_unlike_cards, with_prices, with_targets
 
 
 @dataclass
@@ -53,6 +53,7 @@ def read_members(
         raise InputError(f"Two entrants would both be called {clash[0]}. Rename one of the folders.")
     for prices in (per_gpu_hour, per_hour):
         _refuse_unknown_names(prices, members)
+        _refuse_shared_by_unlike_cards(prices, members)
     for member in members:
         member.run = with_prices(member.run, _own(per_gpu_hour, member), _own(per_hour, member))
     return members
@@ -99,13 +100,23 @@ def _refuse_unknown_names(prices: Prices, members: Sequence[Member]) -> None:
             raise InputError(f"There is no run or entrant {name!r} to price. There are {', '.join(names)}.")
 
 
+def _refuse_shared_by_unlike_cards(prices: Prices, members: Sequence[Member]) -> None:
+    sharing = defaultdict(list)
+    for member in members:
+        names = _names_priced(prices, member) if isinstance(prices, Mapping) else {}
+        for entrant in member.run.entrants:
+            if entrant.id in names or isinstance(prices, int | float):
+                sharing[names.get(entrant.id)].append(entrant)
+    for entrants in sharing.values():
+        refuse_unlike_cards(entrants)
+
+
 def _own(prices: Prices, member: Member) -> Prices:
-    """The most exact name wins: the entrant's here, its name in its own run, and then that run's."""
     if not isinstance(prices, Mapping):
         return prices
-    return {
-        new: prices[name]
-        for new, old in member.old_names.items()
-        for name in (member.label, old, new)
-        if name in prices
-    }
+    return {entrant: prices[name] for entrant, name in _names_priced(prices, member).items()}
+
+
+def _names_priced(prices: Mapping[str, float], member: Member) -> dict[str, str]:
+    """By entrant. The most exact name wins: the entrant's here, its name in its own run, and then that run's."""
+    return {new: name for new, old in member.old_names.items() for name in (member.label, old, new) if name in prices}

@@ -11,7 +11,7 @@ from reports.summary import Summary
 
 METHOD = (
     "Answers are greedy, untimed, and graded by rule. Under a score is its 95% interval over questions; rounds repeat "
-    "the questions, and do not narrow it. A request that failed is not graded."
+    "the questions, and do not narrow it. A request that failed is a wrong answer."
 )
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(["held", "whole", "takes_all"], "good"),
@@ -55,6 +55,10 @@ def _scores(scores: list[AccuracyScore]) -> Table[AccuracyScore]:
     def grounding(field: str) -> Callable[[AccuracyScore], str]:
         return lambda found: units.share(getattr(found.grounding, field, None))
 
+    def failed(found: AccuracyScore) -> Cell:
+        quoted = [found.first_error] if found.first_error else []
+        return Cell(f"{found.failed:,}", quoted, "bad" if found.failed else None)
+
     figures: list[Column[AccuracyScore]] = [
         *(Column(title, grounding(field), unit) for field, (title, unit) in _GROUNDING.items()),
         Column("Repeats", lambda found: units.share(found.repeatable), "each round"),
@@ -65,7 +69,7 @@ def _scores(scores: list[AccuracyScore]) -> Table[AccuracyScore]:
         Column("Questions", lambda found: f"{found.questions:,}"),
         *(column for column in figures if any(column.read(found) != units.MISSING for found in scores)),
         Column("Capped", lambda found: units.share(found.capped / found.requests)),
-        Column("Failed", lambda found: Cell(f"{found.failed:,}", tone="bad" if found.failed else None)),
+        Column("Failed", failed),
     ]
     return Table(columns, scores)
 

@@ -10,7 +10,7 @@ from typing import Any
 from reports import units
 from reports.load import Load
 from reports.pages import results
-from reports.pages.curves import PER_GPU_HOUR, PER_SECOND, PERCENTILES, Curves, Metric, Point, latency
+from reports.pages.curves import PER_SECOND, PERCENTILES, Curves, Metric, Point, latency
 from reports.pages.table import Table
 from reports.pages.text import printable
 from reports.summary import Step, Summary
@@ -104,9 +104,7 @@ class Chart:
         if not spread or (x and not across):
             # A load with no figure stays in, as a gap: a line across it would invent one.
             return {"x": None if x else point.level, "y": None, "apart": apart}
-        # An assumed GPU count casts no doubt on a latency.
-        flags = [flag for flag in point.flags if flag != "gpu_count_assumed" or y is PER_GPU_HOUR]
-        doubts = flags + point.left_out
+        doubts = [*point.flags, *point.left_out]
         unsure = spread.unsure or bool(across and across.unsure)
         lines = [
             f"{point.entrant} at {units.load(point.load)}",

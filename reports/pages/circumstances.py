@@ -203,7 +203,7 @@ def _hardware(entrant: Entrant) -> str:
     replicas = f", in {entrant.replicas} replicas" * (entrant.replicas > 1)
     if entrant.gpu_count_assumed:
         return f"{entrant.gpu or 'a server'}, GPU count not given{replicas}"
-    if entrant.gpu_count is None:
+    if entrant.on_cpu:
         return f"CPU{replicas}"
     return f"{entrant.gpu_count} × {entrant.gpu or 'GPU'}{replicas}"
 

@@ -112,14 +112,17 @@ def _failed_checks(summary: Summary) -> Iterator[Problem]:
 
 def _warnings(summary: Summary) -> Iterator[Problem]:
     warnings: dict[str, list[str]] = defaultdict(list)
+    quotes: dict[str, list[str]] = defaultdict(list)
     for launch in summary.launches:
         if launch.status != "superseded" and launch.warnings:
             warnings[launch.entrant] += launch.warnings
+            quotes[launch.entrant] += launch.quotes
     alike = defaultdict(list)
     for entrant, lines in warnings.items():
         alike[tuple(_distinct(lines))].append(entrant)
     for shared, entrants in alike.items():
-        yield Problem("doubt", f"Warnings about {units.some(entrants)}", shared)
+        quoted = _distinct(quote for entrant in entrants for quote in quotes[entrant])
+        yield Problem("doubt", f"Warnings about {units.some(entrants)}", shared, quotes=quoted)
 
 
 def _went_wrong(step: Step) -> bool:

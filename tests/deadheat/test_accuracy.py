@@ -47,6 +47,16 @@ def test_faults_are_found_shown_and_regraded_from_the_folder(serve):
     assert "missing or damaged" in deadheat("report out").err
 
 
+def test_a_server_that_fails_every_question_scores_nothing(serve):
+    async def failing(exchange):
+        await (exchange.reply(500, {"error": "no"}) if "Question:" in exchange.prompt else Reader()(exchange))
+
+    summary = race(plan({"a": serve(failing), "b": serve(Reader())}, "[accuracy.grounding]\nquestions = 18")).summary
+    assert [(s["score"], s["questions"], s["failed"]) for s in summary["accuracy"]] == [(0, 18, 18), (1, 18, 0)]
+    (gap,) = summary["accuracy_gaps"]
+    assert (gap["outcome"], gap["worse"], gap["agreement"]) == ("worse", "a", None)
+
+
 def test_bare_asks_nothing(serve):
     server = serve(Reader())
     outcome = race(plan({"a": server}, "[accuracy.grounding]"), "--bare")

@@ -42,7 +42,9 @@ def test_a_race_from_flags_to_a_report(serve):
     first, second, *_ = summary["steps"]
     assert (first["load"], first["output_tokens"], first["requests"]["ok"]) == ({"concurrency": 2}, 16, 4)
     assert first["tokens_per_gpu_hour"] == pytest.approx(first["output_tokens_per_s"] * 1800)
-    assert ("gpu_count_assumed" in first["flags"], "gpu_count_assumed" in second["flags"]) == (False, True)
+    assert (second["tokens_per_gpu_hour"], second["tokens_per_hour"] > 0) == (None, True)
+    assert [(e["gpu_count"], e["gpu_count_assumed"]) for e in summary["entrants"]] == [(2, False), (None, True)]
+    assert "gpu_count" not in outcome.failed_checks()
     assert '"concurrency": 2\n' in Path("out/summary.json").read_text()
     assert "report.html" in outcome.out
     assert "round 2" in outcome.err
@@ -333,4 +335,4 @@ def test_a_server_that_goes_away_fails_its_launch(serve):
 
     server = serve(die)
     outcome = deadheat(f"run --url {server.url} {QUICK} --concurrency 1,2 --bare --out out")
-    assert (outcome.code, outcome.step["status"], "no longer answers" in outcome.err) == (1, "failed", True)
+    assert (outcome.code, outcome.step["status"], outcome.summary["launches"][0]["died"]) == (1, "failed", True)

@@ -33,12 +33,12 @@ def with_metrics(serve, text):
 
 
 @pytest.mark.parametrize("workers", [1, 3])
-def test_requests_go_round_and_each_address_counts_as_a_gpu(serve, workers):
+def test_requests_go_round_and_no_address_counts_as_a_gpu(serve, workers):
     servers = [serve(), serve(), serve()]
     step = spread(servers, f"--rate 200 --requests 27 --load-workers {workers}").step
     assert [len(server.posts) for server in servers] == [9, 9, 9]
     assert step["requests"]["ok"] == 27
-    assert step["tokens_per_gpu_hour"] == pytest.approx(step["tokens_per_hour"] / 3)
+    assert step["tokens_per_gpu_hour"] is None
     assert all(
         post.headers["host"] == server.url.removeprefix("http://") for server in servers for post in server.posts
     )

@@ -266,7 +266,7 @@ READINGS = {
         "kv_block_tokens": 64,
         "engine_commit": "dfb3fbe78e0d1d69251bd33065591c61bafdfaa8",
     },
-    "llama-cpp": {"version": "b1-3c585b3", "max_context": 2048, "max_sequences": 16, "threads": 1},
+    "llama-cpp": {"version": "b1-3c585b3", "max_context": 2048, "max_sequences": 16, "threads": 1, "build": "SSE3"},
     "ollama": {
         "version": "0.24.0",
         "dtype": "float16",
@@ -275,6 +275,7 @@ READINGS = {
         "max_sequences": 16,
         "attention": "flash_attn",
         "threads": 1,
+        "build": "AVX2",
     },
     "transformers": {"version": "5.27.1", "model_commit": "12fd25f77366fa6b3b4b768ec3050bf629380bac"},
 }
@@ -290,6 +291,20 @@ def read(adapter, evidence):
 def test_read_back_from_the_real_engine(adapter):
     assert set(RECORDED[adapter].bodies) == set(BUILT_IN[adapter].routes)
     assert read(adapter, RECORDED[adapter]) == READINGS[adapter]
+
+
+@pytest.mark.parametrize(
+    ("adapter", "log", "gpus", "build"),
+    [
+        ("llama-cpp", "system_info: n_threads = 1 | CPU : SSE3 = 1 | AVX2 = 1 | AVX512 = 1 |", (), "AVX-512"),
+        ("llama-cpp", "system_info: n_threads = 1 | AVX = 1 | AVX2 = 0 | AVX512 = 0 |", (), "AVX"),
+        ("llama-cpp", "system_info: n_threads = 1 | CPU : SSE3 = 1 | AVX2 = 1 |", ("0",), None),
+        ("ollama", "msg=system CPU.0.AVX2=1 CPU.0.AVX512=1 CPU.0.AVX512_VNNI=1 CPU.1.SSE3=1", (), "AVX-512"),
+        ("ollama", "msg=system CPU.0.NEON=1 CPU.0.ARM_FMA=1", (), "NEON"),
+    ],
+)
+def test_a_cpu_build_is_named_by_its_widest_vector_instructions(adapter, log, gpus, build):
+    assert BUILT_IN[adapter]().read_back(Evidence(model="m", log=log), spec(gpus=gpus)).facts["build"] == build
 
 
 @pytest.mark.parametrize("adapter", LAUNCHABLE)

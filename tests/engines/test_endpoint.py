@@ -162,13 +162,15 @@ def test_one_idle_reading_of_lagging_gauges_is_not_believed(launch):
     [
         (stream("ho"), "read 'hi' in 4 tokens and the openai client read 'ho' in 4 tokens"),
         (stream("hi", tokens=5), "'hi' in 5 tokens"),
-        ((500, "boom"), "the openai client failed"),
+        ((500, "boom"), "Error code: 500"),
     ],
 )
 def test_a_second_opinion_that_differs_or_fails_is_a_warning(launch, api, route, theirs, words):
     routes = SERVING | {route: [stream("hi"), theirs]}
     with scripted(routes) as server, launch(at(server.url), probe=False) as engine:
-        assert words in engine.second_opinion(api)
+        found = engine.second_opinion(api)
+    assert words in found.quote
+    assert not any(said in found.warning for said in ("'hi'", "'ho'", "500"))
     assert [call.body["temperature"] for call in generations(server)] == [0, 0]
 
 

@@ -1,11 +1,12 @@
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from loadgen.arrivals import Shaped, Steady, ramp, spike
+from loadgen.balance import Balancer
 from loadgen.lengths import Lengths
 from loadgen.tokenizer import Tokenizer
 from loadgen.workloads.mix import Mix, WithExtras
@@ -27,11 +28,30 @@ def shared_tokens(a, b):
 
 def test_a_prefix_is_shared_within_its_group_and_its_step_only():
     traffic = synthetic(prefix_tokens=80, prefix_groups=2)
-    first, second, third = (traffic.conversation(index)[0] for index in range(3))
-    assert 80 <= shared_tokens(first, third) <= 83
-    assert shared_tokens(first, second) <= 3
+    first, *others = (traffic.conversation(index)[0] for index in range(20))
+    shared = [shared_tokens(first, other) for other in others]
+    assert {tokens >= 80 for tokens in shared} == {True, False}
+    assert all(tokens <= 3 or 80 <= tokens <= 83 for tokens in shared)
     assert shared_tokens(first, synthetic("another step", prefix_tokens=80).conversation(0)[0]) <= 3
     assert count(first.prompt) == first.prompt_tokens <= 200
+
+
+@pytest.mark.parametrize("balance", ["round_robin", "conversation"])
+@pytest.mark.parametrize(("replicas", "workers"), [(2, 1), (2, 2), (4, 1), (4, 3), (8, 1)])
+def test_every_replica_meets_every_prefix_group_lora_and_part_of_a_mix(balance, replicas, workers):
+    halves = {"a": 1, "b": 1}
+    grouped = synthetic(prefix_tokens=80, prefix_groups=4)
+    mixed = Mix(dict.fromkeys(halves, grouped), halves)
+    met = defaultdict(list)
+    for worker in range(workers):
+        balancer = Balancer(balance, replicas, worker)
+        for index in range(worker, 200 * replicas, workers):
+            (request,), (with_lora,) = mixed.conversation(index), WithExtras(grouped, {}, halves).conversation(index)
+            met[balancer.choose(index)].append((request.prompt[:100], request.part, with_lora.lora))
+    for own in met.values():
+        prefixes, parts, loras = zip(*own, strict=True)
+        assert len(set(prefixes)) == 4
+        assert [parts.count("a") / len(own), loras.count("a") / len(own)] == pytest.approx([0.5, 0.5], abs=0.07)
 
 
 def test_each_turn_begins_with_the_whole_of_the_one_before():

@@ -1,5 +1,7 @@
 """Graders, paired gaps, truncation, and what they do to a verdict."""
 
+import math
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -54,7 +56,7 @@ def test_grounding_tells_refusals_misreadings_and_inventions_apart():
     sheets = {1: [(replace(question, id=str(n)), Reply(text)) for n, (question, text) in enumerate(cases)]}
     sheets[1].append((known, Reply(None, "timeout", "too slow")))
     found = score("a", "t", sheets, mark(sheets))
-    assert (found.score, found.questions, found.failed) == (2 / 7, 7, 1)
+    assert (found.score, found.questions, found.failed) == (2 / 8, 8, 1)
     shares = found.grounding
     assert (shares.supported, shares.invented) == (1 / 4, 2 / 4)
     assert (shares.refused_without_evidence, shares.refused_with_evidence) == (1 / 3, 1 / 4)
@@ -72,6 +74,17 @@ def gap(questions, a_wrong=0, b_wrong=0, rounds=1):
 def test_rounds_are_not_more_questions():
     assert gap(20, 3, rounds=30) == gap(20, 3)
     assert [gap(20, 3).outcome, gap(20).outcome, gap(200).outcome] == ["too_few", "too_few", "held"]
+
+
+def test_a_gap_says_how_many_questions_would_settle_it():
+    assert (gap(20).questions_needed, gap(53).outcome, gap(54).outcome) == (54, "too_few", "held")
+    assert gap(54).questions_needed is None
+    for wrong, outcome in [(8, "worse"), (3, "held")]:
+        found = gap(100, wrong)
+        hundreds = math.ceil(found.questions_needed / 100)
+        assert [gap(100 * n, wrong * n).outcome for n in (hundreds - 1, hundreds)] == ["too_few", outcome]
+        assert f"{found.questions_needed:,}" in found.sentence
+    assert gap(100, 5).questions_needed is None, "no number of questions settles a gap that is the margin itself"
 
 
 def test_agreement_says_where_replies_part():

@@ -8,6 +8,7 @@ from reports.diagnosis.diagnose import diagnose
 from reports.load import Load
 from reports.readings import Efficiency, GpuReadings, HostReadings, ServerReadings
 from reports.run import PrefixProbe
+from reports.step_flags import flag_readings
 from reports.summary import Latency
 from tests.doubles.replay import refused, steady, step_of, summarize
 
@@ -58,6 +59,8 @@ def findings(top=None, launch=None, settings=None, workload=None, rounds=(1, 2, 
         for round in rounds
         for load in loads
     ]
+    for step in steps:
+        flag_readings(step)
     outcomes = [SettingOutcome(name=k, asked=v, effective=v, status="confirmed") for k, v in (settings or {}).items()]
     summary = replace(
         RUN,
@@ -130,7 +133,7 @@ DECODING = {"efficiency": Efficiency(flops_share=0.05, bandwidth_share=0.8)}
         ({"top": {"refused_at_open": 32}}, "admission_limit", None),
         ({"top": {"gpu": replace(GPU, utilization=0.3)}}, "front_end_bound", None),
         ({"top": {"gpu": replace(GPU, throttled={"thermal": 0.4})}, "faulty": (2,)}, "disturbed", None),
-        ({"top": {"gpu": replace(GPU, other_processes=1)}}, "disturbed", None),
+        ({"top": {"gpu": replace(GPU, other_processes=1, shared=0.5)}}, "disturbed", None),
         ({"top": {"host": HostReadings(cpu_cores=0.4, waiting_cores=0.6)}, "faulty": (2,)}, "short_of_cores", None),
     ],
 )

@@ -1,11 +1,15 @@
+import msgspec
 import numpy as np
 import pytest
 
 from engines.telemetry.vocabulary import CardSample, GpuSample, HostSample, ServerSample, Telemetry
+from reports.analysis import Analysis
+from reports.counting import DISTURBANCES
 from reports.observations import REQUEST
 from reports.readings import HostReadings, ServerReadings
-from reports.summary import Step
+from reports.summary import FLAGS, Step
 from reports.telemetry import add_readings
+from tests.doubles.replay import steady, write_run
 
 S = 10**9
 TIMES = np.arange(0.25, 14, 0.5).tolist()  # The window is from 2 s to 12 s, and no sample is on its edges.
@@ -87,3 +91,32 @@ def test_the_timeline_averages_each_slice():
     assert (timeline.at_s[:3], timeline.waiting[:3]) == ([2.25, 2.75, 3.25],) * 2
     assert timeline.open_requests == [1.5, 2] + [1] * 18
     assert len(read(window=(0, 600 * S)).timeline.at_s) == 60
+
+
+@pytest.mark.parametrize(
+    ("reason", "from_s", "waiting", "disturbed"),
+    [
+        ("thermal", 7, 1, {"gpu_throttled": 0.5, "gpu_shared": 0.5, "short_of_cores": 0.5}),
+        ("power_cap", 7, 0.2, {"gpu_shared": 0.5}),
+        ("thermal", 12, 0, {}),
+    ],
+)
+def test_readings_in_the_window_flag_the_step_with_their_shares(tmp_path, reason, from_s, waiting, disturbed):
+    seconds = [n + 0.5 for n in range(14)]
+    telemetry = Telemetry(
+        gpu=[
+            GpuSample(
+                at_ns=int(t * S), cards=[CardSample(throttled=[reason] * (t > from_s))], other_processes=int(t > from_s)
+            )
+            for t in seconds
+        ],
+        host=[HostSample(at_ns=int(t * S), cpu_s={1: t}, memory_mib=1, waited_s=t * waiting) for t in seconds],
+    )
+    folder = write_run(tmp_path, {"a": [steady(100, 10, 130)]}, window_s=(2, 12))
+    run = folder.read()
+    run.steps[0].telemetry = "telemetry.json"
+    folder.file("telemetry.json").write_bytes(msgspec.json.encode(telemetry))
+    step = Analysis(folder, run).step(run.steps[0])
+    assert step.disturbed == pytest.approx(disturbed)
+    assert [flag for flag in step.flags if flag in DISTURBANCES] == list(disturbed)
+    assert set(step.flags) <= FLAGS.keys()

@@ -21,14 +21,22 @@ def faults(a=None, b=None, launches=({}, {}), steps=(), **fields):
     return {check.name: check.entrants for check in check_setup(run, run.workloads[0], steps) if not check.passed}
 
 
-def setting(name, status="confirmed", asked="x"):
-    return {"settings": [SettingOutcome(name=name, asked=asked, sent=asked, status=status)]}
+def setting(name, status="confirmed", asked="x", effective=None):
+    return {"settings": [SettingOutcome(name=name, asked=asked, sent=asked, effective=effective, status=status)]}
 
 
-@pytest.mark.parametrize("status", ["differs", "unconfirmed", "not_expressible"])
-def test_settings_must_be_confirmed(status):
-    assert faults(launches=(setting("dtype"), setting("dtype", status))) == {"settings": ["b"]}
-    assert faults(launches=(setting("dtype"), setting("dtype", "default", None))) == {}
+@pytest.mark.parametrize(
+    ("status", "effective", "found"),
+    [
+        ("differs", "y", {"settings": ["b"]}),
+        ("unconfirmed", None, {}),
+        ("not_expressible", None, {}),
+        ("not_expressible", "X", {}),
+        ("not_expressible", "y", {"settings": ["b"]}),
+    ],
+)
+def test_a_setting_is_at_fault_only_if_the_engine_reports_another_value(status, effective, found):
+    assert faults(launches=(setting("dtype"), setting("dtype", status, effective=effective))) == found
 
 
 def test_speculation_needs_real_text():
@@ -43,8 +51,8 @@ def test_chunks_of_other_sizes_do_not_rank_itl(size, found):
     assert faults(steps=steps) == found
 
 
-def test_gpu_counts_and_prices_that_were_assumed():
-    assert faults(b={"gpu_count_assumed": True}) == {"gpu_count": ["b"]}
+def test_a_missing_gpu_count_is_no_fault_and_a_missing_price_may_be():
+    assert faults(b={"gpu_count": None, "gpu_count_assumed": True}) == {}
     assert faults({"price_per_hour": 2}) == {"prices": ["b"]}
     assert faults({"gpu": "H100"}, {"gpu": "L4"}) == {"prices": ["a", "b"]}
     assert faults({"gpu": "H100", "price_per_hour": 3}, {"gpu": "L4", "price_per_hour": 1}) == {}

@@ -83,11 +83,6 @@ def test_tokens_per_hour_never_share_an_axis_with_tokens_per_gpu_hour():
     assert [dots(per_hour, "only")[name][0]["y"] for name in ("gpu", "cpu")] == [360_000, 360_000]
 
 
-def test_an_assumed_gpu_count_marks_only_the_chart_that_rests_on_it():
-    ttft, _, hourly = charts.of_workload(curves_from(step(flags=["gpu_count_assumed"])))
-    assert (dots(ttft, "p50")["vllm"][0]["mark"], dots(hourly, "only")["vllm"][0]["mark"]) == ("", "!")
-
-
 def test_errors_are_pooled_for_each_entrant():
     curves = curves_from(step(), refused_step(concurrency=4), refused_step(concurrency=16), step("tgi"))
     (errors,) = [problem for problem in problems.of_workload(curves) if problem.tone == "bad"]

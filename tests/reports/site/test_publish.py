@@ -16,7 +16,7 @@ from tests.doubles.folders import finished_run
 from tests.doubles.replay import refused, steady
 from tests.doubles.summaries import HOSTILE
 
-TEXT = ["zzprompt", "zzreply", "zzecho", "zztool", "zzlog", "zzopinion"]
+TEXT = ["zzprompt", "zzreply", "zzecho", "zztool", "zzlog", "zzopinion", "zzquote"]
 PLACES = ["zzbox", "zzteam", "zzuser", "zzspaced", "zzfile", "zzregistry", "zznode", "zzother", "10.9.8.7", "zzuuid"]
 
 
@@ -37,17 +37,21 @@ def planted_run():
     run.host.gpus = [{"name": "H100", "uuid": "GPU-zzuuid"}]
     run.workloads[0].description = "2 prompts from zzfile.jsonl"
     run.tasks = [Task(name="quiz", kind="graded", description="", margin=0.02)]
-    questions = save_questions(folder, [Question(id=n, prompt="zzprompt", grader="exact", answers=["a"]) for n in "01"])
+    run.tasks.append(Task(name="long", kind="truncation", description="", margin=0.02))
+    questions = save_questions(
+        folder, [Question(id=str(n), prompt="zzprompt", grader="exact", answers=["a"], prompt_tokens=n) for n in (1, 2)]
+    )
     for number, (launch, step) in enumerate(zip(run.launches, run.steps, strict=True)):
         rows = [steady(10, 10, 10), refused(index=1)]
         rows[0].text, rows[1].message = f"zzreply {number}", "zzbox.acme (10.9.8.7) refused zzecho"
         for name in (step.recording, f"zzbox-{number}.parquet"):
             write_recording(folder.file(name), rows, 0, tokenizer=Tokenizer(), redact=str, keep_text=True)
-        launch.answer_sheets = {"quiz": AnswerSheet(questions=questions, recording=name)}
+        launch.answer_sheets = dict.fromkeys(("quiz", "long"), AnswerSheet(questions=questions, recording=name))
         launch.id = step.launch = step.id = f"00{number}-zzbox-acme-8000"
         launch.log, launch.error, launch.image = "logs/zzbox.log", "It died: zzlog", "zzregistry.acme:5000/vllm:1"
         launch.command = f"docker run -v /home/zzuser/.cache:/hub -e MASTER_ADDR=zznode {launch.image}"
         launch.warnings = ["No second opinion on chat: our own request failed (zzopinion).", "Ask zzother.internal."]
+        launch.quotes = ["zzquote"]
     folder.write(run)
 
 
