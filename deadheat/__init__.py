@@ -60,7 +60,7 @@ if TYPE_CHECKING:
     from loadgen.errors import InputError as InputError
     from loadgen.request import Api as Api
     from loadgen.request import Request as Request
-    from reports.comparison import Comparison as Comparison
+    from reports.compare.values import Comparison as Comparison
     from reports.findings.values import Verdict as Verdict
     from reports.summary import Step as Step
     from reports.summary import Summary as Summary
@@ -71,7 +71,7 @@ _EXPORTS = {
     "deadheat.plan.model": ["Plan"],
     "deadheat.race.observer": ["Observer"],
     "loadgen.errors": ["DeadheatError", "InputError"],
-    "reports.comparison": ["Comparison"],
+    "reports.compare.values": ["Comparison"],
     "reports.findings.values": ["Verdict"],
     "reports.summary": ["Step", "Summary"],
     "deadheat.conformance.results": ["Check", "Conformance"],

@@ -14,8 +14,13 @@ from deadheat.plan.model import Plan
 from deadheat.plan.paths import anchored
 from deadheat.race.observer import Observer
 from loadgen.errors import InputError
-from reports import comparison, tables
+from reports import tables
+from reports.accuracy.sheets import SheetReader
 from reports.analysis import Analysis
+from reports.compare import gate
+from reports.compare.accuracy import Examined
+from reports.compare.limits import TOLERANCE, Share
+from reports.compare.values import Comparison
 from reports.export import export
 from reports.findings.values import Verdict
 from reports.folder import RunFolder
@@ -113,10 +118,17 @@ def merge(
     return combine(read_members([Path(folder) for folder in folders], slo, price_per_gpu_hour, price_per_hour))
 
 
-def compare(old: Result | AnyPath, new: Result | AnyPath) -> comparison.Comparison:
-    """Whether anything got worse from one run of a plan to the next."""
-    before, after = (given if isinstance(given, Result) else open_run(given) for given in (old, new))
-    return comparison.compare(before.summary, after.summary)
+def compare(
+    old: Result | AnyPath,
+    new: Result | AnyPath,
+    *,
+    tolerance: Share = TOLERANCE,
+    fail_on: Mapping[str, Share] | None = None,
+) -> Comparison:
+    """Whether anything got worse from one run of a plan to the next. Write a share as 0.1 or as "10%"."""
+    results = (given if isinstance(given, Result) else open_run(given) for given in (old, new))
+    before, after = (Examined(result.summary, SheetReader(RunFolder(result.folder))) for result in results)
+    return gate.compare(before, after, tolerance=tolerance, fail_on=fail_on)
 
 
 def publish(*folders: AnyPath, site: AnyPath, with_text: bool = False, with_addresses: bool = False) -> Path:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from loadgen.errors import InputError
 
 _MERGED = Path("merged-report.html")
+_GATE_EXIT_CODES = {"pass": 0, "regression": 3, "unknown": 4}
 
 
 def report(
@@ -58,19 +59,36 @@ def compare(
     old: Annotated[Path, Argument(help="The run folder from before.")],
     new: Annotated[Path, Argument(help="The run folder from after.")],
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Also save as .md or .json.")] = None,
+    tolerance: Annotated[
+        str, Option(metavar="PERCENT", help="The loss of throughput, or rise in cost, that a pass must rule out.")
+    ] = "10%",
+    fail_on: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ttft_p95=10%",
+            help="The rise in a latency that is a regression, if it is beyond noise. Repeatable. "
+            "[default: 25% for ttft and tpot, at p50 and p95]",
+        ),
+    ] = None,
 ) -> None:
-    """Say in Markdown what changed between two runs of a plan, and exit with 3 on a regression."""
+    """Say in Markdown what changed between two runs of a plan. Exit with 3 on a regression, and 4 if it cannot tell."""
     from deadheat import api
     from reports.folder import as_json, write_whole
     from reports.pages.comparison import render
 
     if output and output.suffix.lower() not in (".md", ".json"):
         raise InputError(f"{output} names no format. End it in .md or .json.")
-    comparison = api.compare(old, new)
+    comparison = api.compare(old, new, tolerance=tolerance, fail_on=_latency_limits(fail_on or []))
     print(markdown := render(comparison), end="")
     if output:
         write_whole(output, markdown.encode() if output.suffix.lower() == ".md" else as_json(comparison))
-    raise typer.Exit(3 if comparison.regressed else 0)
+    raise typer.Exit(_GATE_EXIT_CODES[comparison.outcome])
+
+
+def _latency_limits(given: list[str]) -> dict[str, str]:
+    if bare := [text for text in given if "=" not in text]:
+        raise InputError(f"--fail-on {bare[0]} needs both a latency and a limit, as in ttft_p95=10%.")
+    return {key.strip().lower(): rise for key, _, rise in (text.partition("=") for text in given)}
 
 
 def _prices(given: list[str] | None) -> float | dict[str, float] | None:

@@ -15,10 +15,7 @@ def assess(summary: Summary, read: Callable[[AnswerSheet], Sheet]) -> None:
     pairs = work_pairs(summary.entrants)
     comparisons = len(pairs) * sum(task.kind == "graded" for task in summary.tasks)
     for task in summary.tasks:
-        sheets: dict[str, dict[int, Sheet]] = {entrant.id: {} for entrant in summary.entrants}
-        for launch in summary.launches:
-            if launch.status == "ok" and task.name in launch.answer_sheets:
-                sheets[launch.entrant][launch.round] = read(launch.answer_sheets[task.name])
+        sheets = sheets_of(summary, task.name, read)
         if task.kind == "truncation":
             summary.truncation += [find_truncation(e, task.name, own.values()) for e, own in sheets.items() if own]
             continue
@@ -26,3 +23,12 @@ def assess(summary: Summary, read: Callable[[AnswerSheet], Sheet]) -> None:
         summary.accuracy += [score(entrant, task.name, own, marks[entrant]) for entrant, own in sheets.items() if own]
         asked = (pair for pair in pairs if all(sheets[entrant] for entrant in pair))
         summary.accuracy_gaps += [find_gap(task, pair, marks, comparisons) for pair in asked]
+
+
+def sheets_of(summary: Summary, task: str, read: Callable[[AnswerSheet], Sheet]) -> dict[str, dict[int, Sheet]]:
+    """By entrant and round."""
+    sheets: dict[str, dict[int, Sheet]] = {entrant.id: {} for entrant in summary.entrants}
+    for launch in summary.launches:
+        if launch.status == "ok" and task in launch.answer_sheets:
+            sheets[launch.entrant][launch.round] = read(launch.answer_sheets[task])
+    return sheets

@@ -53,6 +53,70 @@ _WORDS = {
     ),
     "unfinished": ("the run {run} is unfinished", "Finish it with --resume."),
     "other_models": ("they served different models, in separate runs", "Race them in one plan."),
+    # The regression gate
+    "now_fails": ("it now fails, in {failures} of {launches} launches", "See the new run's report for the cause."),
+    "now_cuts": ("it now cuts long prompts in silence", "See the new run's accuracy section."),
+    "may_now_cut": (
+        "it may now cut long prompts, and did not seem to before",
+        "See both runs' accuracy sections, and race again on a server that counts prompt tokens.",
+    ),
+    "entrant_missing": ("the new run lacks this entrant", "Race it under the same name, or take a new baseline."),
+    "workload_missing": ("the new run lacks this workload", "Race it under the same name, or take a new baseline."),
+    "run_unfinished": ("the {run} run is unfinished", "Finish it with --resume."),
+    "finished_no_round": ("{entrant} finished no round", f"Mend what that run's report lists, {_AGAIN}."),
+    "too_few_rounds": ("there were too few rounds for so much noise", "Race both again with more rounds."),
+    "loss_not_ruled_out": (
+        "the loss may be as large as {loss:.1%}, and the tolerance is {tolerance:.1%}",
+        "Race both again with about {rounds} rounds, or raise --tolerance.",
+    ),
+    "tolerance_too_fine": (
+        "the loss may be as large as {loss:.1%}, and more rounds are unlikely to bring that under {tolerance:.1%}",
+        "Raise --tolerance, or race both again on a quieter machine.",
+    ),
+    "rise_not_proven": (
+        "it rose by more than the limit of {limit:.0%}, but launches vary too much to be sure",
+        "Race both again with more rounds.",
+    ),
+    "rise_seen_once": (
+        "it more than doubled, but a run measured it in only one launch",
+        "Race both again with at least two rounds and no budget, so that each round runs the listed loads.",
+    ),
+    "measured_once": (
+        "a run measured it in only one launch, which cannot show how much launches vary",
+        "To gate it, race both with at least two rounds and no budget.",
+    ),
+    "other_loads": (
+        "the two runs were measured at loads over 5% apart",
+        "To gate it, race both with at least two rounds and no budget.",
+    ),
+    "no_shared_load": (
+        "the two runs have no load in common at which requests succeeded",
+        "To gate it, list the same loads in both, and race with no budget.",
+    ),
+    "old_overloaded": (
+        "the old run fell behind at this load, so its waits grew for as long as the step lasted",
+        "To gate it, list a lower load.",
+    ),
+    "latency_not_measured": (
+        "a run has no such figure, or over 1% of its requests failed",
+        "See that run's report for the step.",
+    ),
+    "new_errors": (
+        "over 1% of requests now fail in every launch, and did not before",
+        f"Mend the errors that the new run's report lists, {_AGAIN}.",
+    ),
+    "task_lost": (
+        "the new run has no answers to this task",
+        "Keep the task in the plan, and race again without --bare.",
+    ),
+    "other_questions": (
+        "the two runs were asked different questions",
+        "Race both with the same questions and seed.",
+    ),
+    "accuracy_loss_not_ruled_out": (
+        "it scored lower, and there were too few questions to rule out a loss beyond the margin of {margin:.0%}",
+        "Race both again with {questions} questions.",
+    ),
     # An invalid verdict
     "unequal_work": ("they did unequal work", f"Do what the failed check advises, {_AGAIN}."),
     "unequal_lengths": ("they did unequal work: {what}", f"Lower output_tokens until both reach it, {_AGAIN}."),

@@ -1,56 +1,183 @@
 """A comparison of two runs as Markdown, for a pull request."""
 
-from reports import units
-from reports.comparison import Change, Comparison, Shift
-from reports.pages.markdown import titled
-from reports.pages.table import Cell, Column, Table, words
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 
+from reports import units
+from reports.compare.limits import LATENCIES
+from reports.compare.values import Change, Comparison, Shift
+from reports.findings.sentences import TOO_WIDE
+from reports.pages.markdown import escaped, titled
+from reports.pages.table import Column, Table, words
+
+_HEADLINES = {"pass": "Pass", "regression": "Regression", "unknown": "Cannot tell"}
 _OUTCOMES = {"regression": "REGRESSION", "no_change": "within noise", "unknown": "cannot tell"}
+_FIGURES = {
+    "tokens_per_gpu_hour": "tokens per GPU-hour",
+    "tokens_per_hour": "tokens per hour",
+    "output_tokens_per_s": "output tokens per second",
+    "cost_per_million_output_tokens": "cost of a million output tokens",
+    "accuracy": "accuracy",
+    "truncation": "handling of long prompts",
+    "errors": "failed requests",
+}
+_PLACES = {"peak": "its best load"}
+_CHANGES: list[Column[Change]] = [
+    words("What", lambda change: change.what),
+    words("Old", lambda change: change.old),
+    words("New", lambda change: change.new),
+]
 
 
 def render(comparison: Comparison) -> str:
-    changes: list[Column[Change]] = [
-        words("What", lambda change: change.what),
-        words("Old", lambda change: change.old),
-        words("New", lambda change: change.new),
-    ]
+    flagged = [shift for shift in comparison.latency if shift.outcome in ("regression", "unknown") and shift.ratio]
+    shown = {_place(shift) for shift in flagged}
+    others = [shift for shift in comparison.described if _place(shift) not in shown]
+    unknown = [shift for shift in comparison.gated if shift.outcome == "unknown"]
     blocks = [
-        f"# {_headline(comparison)}",
-        *titled("## The primary metric", _shifts(comparison.primary)),
-        f"A regression is a loss of over {100 * comparison.margin:g}% whose 95% interval (Welch's) excludes no change.",
-        *(titled("## What changed", Table(changes, comparison.changes)) or ["Nothing that was recorded changed."]),
-        *titled("## What else moved beyond noise", _shifts(comparison.described)),
+        f"# {_HEADLINES[comparison.outcome]}",
+        escaped(" ".join(_lead(comparison))),
+        *_reasons("## What it cannot tell", unknown),
+        *titled("## Throughput and cost", _table(comparison.primary)),
+        *titled("## Latency", _table(flagged)),
+        *titled("## Accuracy", _table(comparison.accuracy, "Task")),
+        *titled("## What else moved beyond noise", _table(others)),
+        *_reasons("## Latency that was not gated", comparison.not_gated),
+        *(titled("## What changed", Table(_CHANGES, comparison.changes)) or ["Nothing that was recorded changed."]),
+        _rules(comparison),
     ]
     return "\n\n".join(blocks) + "\n"
 
 
-def _headline(comparison: Comparison) -> str:
-    if comparison.regressed:
-        return "Regression"
-    unknown = sum(shift.outcome == "unknown" for shift in comparison.primary)
-    return (
-        f"No regression shown, but {unknown} of {len(comparison.primary)} could not be judged"
-        if unknown
-        else "No regression"
-    )
+def _lead(comparison: Comparison) -> list[str]:
+    """The outcome and the largest move. Where the gate fails, that is the largest of the moves that failed it."""
+    deciding = [shift for shift in comparison.gated if shift.outcome == comparison.outcome]
+    if comparison.outcome == "regression":
+        more = f"Figures that regressed: {len(deciding)}." if len(deciding) > 1 else ""
+        return [_move(max(deciding, key=lambda shift: _size(shift) or math.inf)), more]
+    moves = [*deciding, *comparison.primary, *comparison.described, *comparison.accuracy]
+    moves += [shift for shift in comparison.latency if (shift.ratio or 0) > 1 + min(comparison.fail_on.values())]
+    largest = max(moves, key=_size)
+    said = [f"The largest move: {_move(largest)}"] if _size(largest) else []
+    if comparison.outcome == "unknown":
+        return ["These runs neither show a regression nor rule one out.", *said]
+    said.insert(0, f"A loss of over {_share(comparison.tolerance)} in throughput or cost is ruled out.")
+    gated = {(shift.workload, shift.entrant) for shift in comparison.latency}
+    if left := [_subject(shift) for shift in comparison.primary if (shift.workload, shift.entrant) not in gated]:
+        said.append(f"Latency was not gated for {units.some(left)}.")
+    return said
 
 
-def _shifts(shifts: list[Shift]) -> Table[Shift]:
+def _size(shift: Shift) -> float:
+    return abs(math.log(shift.ratio) if shift.ratio else shift.difference or 0)
+
+
+def _move(shift: Shift) -> str:
+    if not _size(shift):
+        return f"{shift.workload}, {shift.entrant}: {shift.reason}. {shift.next_step}"
+    verb = "rose" if (shift.new or 0) > (shift.old or 0) else "fell"
+    noise = ", which is within noise" if shift.outcome == "no_change" else ""
+    values = f"from {_value(shift, shift.old)} to {_value(shift, shift.new)} ({_change(shift)})"
+    where = f" at {_where(shift)}" if shift.where else ""
+    return f"For {_subject(shift)}, {_figure(shift.metric)} {verb} {values}{where}{noise}."
+
+
+def _reasons(heading: str, shifts: Sequence[Shift]) -> list[str]:
+    """One line for each reason of each entrant, however many figures it touches."""
+    groups = defaultdict(list)
+    for shift in shifts:
+        groups[_subject(shift), shift.reason, shift.next_step].append(shift)
+    lines = []
+    for (subject, reason, next_step), group in groups.items():
+        figures = units.some(_figure(shift.metric, briefly=len(group) > 1) for shift in group)
+        places = units.some(_where(shift) for shift in group if shift.where)
+        what = f"{subject}, {figures}" + (f" at {places}" if places else "")
+        lines.append(f"- **{escaped(what)}:** {escaped(f'{reason}. {next_step}')}")
+    return [heading, "\n".join(lines)] if lines else []
+
+
+def _table(shifts: list[Shift], first_title: str = "Workload") -> Table[Shift]:
     columns: list[Column[Shift]] = [
-        words("Workload", lambda shift: shift.workload),
+        words(first_title, lambda shift: shift.workload),
         words("Entrant", lambda shift: shift.entrant),
-        words("Figure", lambda shift: f"{shift.metric} at {shift.where}"),
-        Column("Old", lambda shift: units.quantity(shift.old)),
-        Column("New", lambda shift: units.quantity(shift.new)),
-        Column("Change", lambda shift: _percent(shift.ratio)),
-        Column("Interval", lambda shift: " to ".join(map(_percent, shift.interval or [None]))),
-        words(
-            "Outcome",
-            lambda shift: Cell(_OUTCOMES.get(shift.outcome, shift.outcome), [shift.reason] if shift.reason else []),
-        ),
+        words("Figure", lambda shift: _figure(shift.metric) + (f" at {_where(shift)}" if shift.where else "")),
+        Column("Old", lambda shift: _value(shift, shift.old)),
+        Column("New", lambda shift: _value(shift, shift.new)),
+        Column("Change", _change),
+        Column("95% interval", _interval),
+        words("Outcome", _outcome),
     ]
     return Table(columns, shifts)
 
 
-def _percent(ratio: float | None) -> str:
-    return units.MISSING if ratio is None else f"{ratio - 1:+,.1%}".replace("-", "−")
+def _rules(comparison: Comparison) -> str:
+    by_rise = defaultdict(list)
+    for key, rise in comparison.fail_on.items():
+        latency, _, percentile = key.rpartition("_")
+        by_rise[rise].append(f"{percentile} {LATENCIES[latency]}")
+    rises = "; ".join(f"{_share(rise)} in {', '.join(names)}" for rise, names in by_rise.items())
+    return (
+        f"A regression is a loss beyond noise of over {_share(min(comparison.margin, comparison.tolerance))} in "
+        f"throughput or cost; {rises}; or a task's margin in accuracy. A pass must rule out a loss of over "
+        f"{_share(comparison.tolerance)} in throughput or cost."
+    )
+
+
+def _place(shift: Shift) -> tuple[str, str, str, str]:
+    return shift.workload, shift.entrant, shift.metric, shift.where
+
+
+def _subject(shift: Shift) -> str:
+    return f"{shift.entrant} on {shift.workload}"
+
+
+def _where(shift: Shift) -> str:
+    return _PLACES.get(shift.where, shift.where)
+
+
+def _figure(metric: str, briefly: bool = False) -> str:
+    if metric in _FIGURES:
+        return _FIGURES[metric]
+    latency, _, percentile = metric.partition("_ms.")
+    if briefly:
+        return LATENCIES[latency]
+    return f"{'median' if percentile == 'p50' else percentile} {LATENCIES[latency]}"
+
+
+def _outcome(shift: Shift) -> str:
+    word = _OUTCOMES.get(shift.outcome, shift.outcome)
+    return f"{word}: {shift.reason}" if shift.reason and shift.outcome != "unknown" else word
+
+
+def _value(shift: Shift, value: float | None) -> str:
+    if shift.metric == "accuracy":
+        return units.MISSING if value is None else f"{value:.1%}"
+    return units.quantity(value) if shift.metric in _FIGURES else units.duration_ms(value)
+
+
+def _change(shift: Shift) -> str:
+    if shift.difference is not None:
+        return f"{_signed(shift.difference)} points"
+    return f"{_signed(shift.ratio - 1)}%" if shift.ratio else units.MISSING
+
+
+def _interval(shift: Shift) -> str:
+    if not shift.interval:
+        return units.MISSING
+    low, high = shift.interval
+    if shift.difference is not None:
+        return f"{_signed(low)} to {_signed(high)}"
+    if high / low <= TOO_WIDE:
+        return f"{_signed(low - 1)}% to {_signed(high - 1)}%"
+    if low > 1:
+        return f"over {_signed(low - 1)}%"
+    return f"beyond {_signed(high - 1)}%" if high < 1 else "too few rounds"
+
+
+def _signed(share: float) -> str:
+    return f"{100 * share:+z,.{0 if abs(share) >= 0.0995 else 1}f}".replace("-", "−")
+
+
+def _share(share: float) -> str:
+    return f"{100 * share:g}%"

@@ -28,17 +28,17 @@ def render(summary: Summary) -> str:
 
 
 def _blocks(summary: Summary) -> Iterator[str]:
-    yield f"# {_text(circumstances.title(summary))}"
-    yield _text(circumstances.byline(summary))
+    yield f"# {escaped(circumstances.title(summary))}"
+    yield escaped(circumstances.byline(summary))
     if budget := circumstances.budget(summary):
-        yield _text(budget)
+        yield escaped(budget)
     yield from _studies(summary)
     for found in summary.answers:
-        yield f"## The answer for {_text(found.workload)}"
-        yield f"**{_text(found.sentence)}**"
-        yield from map(_text, found.details)
+        yield f"## The answer for {escaped(found.workload)}"
+        yield f"**{escaped(found.sentence)}**"
+        yield from map(escaped, found.details)
         yield _table(answer.standings(summary, found.workload))
-        yield from (f"Warning: {_text(warning)}" for warning in found.warnings)
+        yield from (f"Warning: {escaped(warning)}" for warning in found.warnings)
         yield from titled("### Every pair", answer.pairs(summary, found.workload))
     if summary.answers:
         yield answer.METHOD
@@ -67,7 +67,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
         yield from [*cold_starts, start_up.COLD_START]
     yield from titled("### The prefix-cache probe", start_up.prefix_probes(summary))
     for used_by, command in circumstances.commands(summary):
-        yield f"{_text(used_by)}:"
+        yield f"{escaped(used_by)}:"
         yield _fenced(command, "sh")
     yield from titled("### Workloads", circumstances.workloads(summary))
     yield "### The machine that ran deadheat"
@@ -80,25 +80,25 @@ def _blocks(summary: Summary) -> Iterator[str]:
 
 def _studies(summary: Summary) -> Iterator[str]:
     for found in summary.studies:
-        yield f"## {_text(study.title(found))}"
+        yield f"## {escaped(study.title(found))}"
         if found.sentence:
-            yield f"**{_text(found.sentence)}**"
-        yield from map(_text, study.notes(summary, found))
+            yield f"**{escaped(found.sentence)}**"
+        yield from map(escaped, study.notes(summary, found))
         for title, table, method, folded in study.sections(summary, found):
-            blocks = [*titled(f"### {_text(title)}", table), *filter(None, [_text(method)])]
+            blocks = [*titled(f"### {escaped(title)}", table), *filter(None, [escaped(method)])]
             yield from [blocks[0], "<details><summary>Show</summary>", *blocks[1:], "</details>"] if folded else blocks
     yield from titled("## Combinations that were skipped", study.skipped(summary))
 
 
 def _workload(curves: Curves) -> Iterator[str]:
-    yield f"## {_text(curves.workload.name)}"
-    yield _text(curves.workload.description)
-    yield from map(_text, curves.workload.notes)
+    yield f"## {escaped(curves.workload.name)}"
+    yield escaped(curves.workload.description)
+    yield from map(escaped, curves.workload.notes)
     if not curves.has_data:
         yield f"There is {results.NO_DATA} for this workload."
     if curves.points:
         yield _table(results.overview(curves))
-        yield _text(f"{results.method([curves])} {results.EXTREMES} {results.MARKS}")
+        yield escaped(f"{results.method([curves])} {results.EXTREMES} {results.MARKS}")
     for problem in problems.of_workload(curves):
         yield from _problem(problem)
     if curves.every_step:
@@ -111,9 +111,9 @@ def _workload(curves: Curves) -> Iterator[str]:
 
 def _accuracy(summary: Summary) -> Iterator[str]:
     for task, findings, figures, pairs in accuracy.sections(summary):
-        yield f"## Accuracy: {_text(task.name)}"
-        yield _text(" ".join([task.description, *task.notes]))
-        yield from (_text(finding.text) for finding in findings)
+        yield f"## Accuracy: {escaped(task.name)}"
+        yield escaped(" ".join([task.description, *task.notes]))
+        yield from (escaped(finding.text) for finding in findings)
         yield _table(figures)
         yield from titled("### Agreement", pairs)
     if summary.accuracy:
@@ -121,11 +121,11 @@ def _accuracy(summary: Summary) -> Iterator[str]:
 
 
 def _problem(problem: Problem) -> Iterator[str]:
-    yield f"**{_text(problem.title)}**"
+    yield f"**{escaped(problem.title)}**"
     if problem.lines:
-        yield "\n".join(f"- {_text(line)}" for line in problem.lines)
+        yield "\n".join(f"- {escaped(line)}" for line in problem.lines)
     yield from map(_fenced, problem.quotes)
-    yield from map(_text, problem.advice)
+    yield from map(escaped, problem.advice)
 
 
 def titled(heading: str, table: Table[Any]) -> list[str]:
@@ -134,7 +134,7 @@ def titled(heading: str, table: Table[Any]) -> list[str]:
 
 def _table(table: Table[Any]) -> str:
     rows = [
-        [_text(f"{column.title} {column.unit}") for column in table.columns],
+        [escaped(f"{column.title} {column.unit}") for column in table.columns],
         ["--:" if column.numeric else ":--" for column in table.columns],
         *([_cell(cell) for cell in row] for row in table.cells()),
     ]
@@ -142,14 +142,14 @@ def _table(table: Table[Any]) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    return "<br>".join(map(_text, [cell.text, *cell.details]))
+    return "<br>".join(map(escaped, [cell.text, *cell.details]))
 
 
 def _terms(terms: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"- **{term}:** {_text(meaning)}" for term, meaning in terms)
+    return "\n".join(f"- **{term}:** {escaped(meaning)}" for term, meaning in terms)
 
 
-def _text(text: str) -> str:
+def escaped(text: str) -> str:
     """On one line, and with no meaning to Markdown."""
     return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
 

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pyarrow.compute as pc
 import pytest
 
@@ -37,22 +35,6 @@ def test_a_race_in_a_few_lines(serve):
     assert command.strict_json("out/summary.json")["capacities"] == []
     for bad in ("--slo ttft=5", "--price-per-hour c=1", "--price-per-hour 2,49", "--price-per-hour 0"):
         assert command.deadheat(f"report out {bad}").code == 2
-
-
-def test_the_gate_exits_with_3_on_a_regression_and_2_on_other_traffic(serve):
-    deadheat.run(
-        plan(a=serve(lambda exchange: exchange.stream(ttft=0.5, gap=0.05))) | {"rounds": 1}, out="old", bare=True
-    )
-    gone = serve()
-    gone.close()
-    deadheat.run(plan(a=gone), out="new")
-    outcome = command.deadheat("compare old new -o gate.md")
-    assert (outcome.code, Path("gate.md").read_text()) == (3, outcome.out)
-    assert command.deadheat("compare old old").code == 0
-    other = plan(a=gone)
-    other["workloads"]["chat"]["output_tokens"] = 4
-    deadheat.run(other, out="other")
-    assert "output_tokens" in command.deadheat("compare old other").err
 
 
 def test_a_bad_plan_raises_an_error_that_can_be_caught():

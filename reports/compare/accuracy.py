@@ -1,0 +1,75 @@
+"""Whether an entrant answers the same questions worse than it did."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from reports.accuracy.assess import sheets_of
+from reports.accuracy.gaps import find_gap
+from reports.accuracy.scores import mark
+from reports.accuracy.sheets import Sheet
+from reports.compare.values import Shift
+from reports.findings.reasons import Reason
+from reports.run import AnswerSheet, Entrant, Task
+from reports.summary import Summary
+
+
+class Examined(NamedTuple):
+    """A run's summary, and a way to read its answers, which the summary does not hold."""
+
+    summary: Summary
+    read: Callable[[AnswerSheet], Sheet]
+
+
+def judge_accuracy(old: Examined, new: Examined, pairs: Sequence[tuple[Entrant, Entrant]]) -> Iterator[Shift]:
+    """For each task that an entrant was asked in the old run."""
+    tasks = {task.name: task for task in new.summary.tasks}
+    comparisons = len(pairs) * sum(task.kind == "graded" for task in old.summary.tasks)
+    for before in old.summary.tasks:
+        was, now = (sheets_of(run.summary, before.name, run.read) for run in (old, new))
+        for earlier, later in pairs:
+            if not was[earlier.id]:
+                continue
+            metric = "accuracy" if before.kind == "graded" else "truncation"
+            shift = Shift(workload=before.name, entrant=later.id, metric=metric, where="")
+            after = tasks.get(before.name)
+            if not (after and now[later.id]):
+                yield shift.ends("unknown", Reason("task_lost"))
+            elif (before.kind, before.digest) != (after.kind, after.digest):
+                yield shift.ends("unknown", Reason("other_questions"))
+            elif before.kind == "truncation":
+                yield _judge_cuts(shift, _fate(old.summary, before, earlier), _fate(new.summary, after, later))
+            else:
+                shift.old, shift.new = _score(old.summary, before, earlier), _score(new.summary, after, later)
+                yield _judge_marks(shift, after, was[earlier.id], now[later.id], comparisons)
+
+
+def _judge_marks(shift: Shift, task: Task, old: dict[int, Sheet], new: dict[int, Sheet], comparisons: int) -> Shift:
+    gap = find_gap(task, ("new", "old"), {"new": mark(new), "old": mark(old)}, comparisons)
+    if gap.difference is None or gap.interval is None:
+        return shift.ends("unknown", Reason("task_lost"))
+    shift.difference, shift.interval = gap.difference, gap.interval
+    if gap.worse == "new":
+        shift.outcome = "regression"
+    elif gap.difference < 0 and gap.may_be_worse("new"):
+        questions = f"about {gap.questions_needed:,}" if gap.questions_needed else "many more"
+        shift.ends("unknown", Reason("accuracy_loss_not_ruled_out", {"margin": task.margin, "questions": questions}))
+    else:
+        shift.outcome = "worse" if gap.interval[1] < 0 else "better" if gap.interval[0] > 0 else "no_change"
+    return shift
+
+
+def _judge_cuts(shift: Shift, old: str, new: str) -> Shift:
+    if new == "cuts" and old in ("refuses", "takes_all"):
+        return shift.ends("regression", Reason("now_cuts"))
+    if new not in (old, "refuses", "takes_all"):
+        return shift.ends("unknown", Reason("may_now_cut"))
+    shift.outcome = "no_change"
+    return shift
+
+
+def _score(summary: Summary, task: Task, entrant: Entrant) -> float | None:
+    return next(found.score for found in summary.accuracy if (found.task, found.entrant) == (task.name, entrant.id))
+
+
+def _fate(summary: Summary, task: Task, entrant: Entrant) -> str:
+    return next(found.outcome for found in summary.truncation if (found.task, found.entrant) == (task.name, entrant.id))

@@ -1,0 +1,54 @@
+"""The gate fails closed: it passes only when a loss has been ruled out for all that the old run measured."""
+
+from collections.abc import Mapping
+from itertools import product
+
+from reports.compare.accuracy import Examined, judge_accuracy
+from reports.compare.changes import find_changes
+from reports.compare.latency import count_comparisons, describe_loads, judge_latencies
+from reports.compare.limits import TOLERANCE, Share, read_fail_on, read_tolerance
+from reports.compare.pairs import pair_entrants, pair_workloads, side_of
+from reports.compare.primary import judge_primary
+from reports.compare.samples import Samples, find_samples
+from reports.compare.values import Comparison, Shift
+from reports.findings.reasons import Reason
+from reports.findings.verdict import primary_metric
+
+
+def compare(
+    old: Examined, new: Examined, *, tolerance: Share = TOLERANCE, fail_on: Mapping[str, Share] | None = None
+) -> Comparison:
+    tolerance, limits = read_tolerance(tolerance), read_fail_on(fail_on or {})
+    workloads, entrants = pair_workloads(old.summary, new.summary), pair_entrants(old.summary, new.summary)
+    kept = [(before, after) for before, after in entrants if after]
+    found = Comparison(
+        margin=new.summary.margin,
+        tolerance=tolerance,
+        fail_on={limit.key: limit.rise for limit in limits},
+        changes=find_changes(old.summary, new.summary, kept),
+        primary=[],
+        accuracy=list(judge_accuracy(old, new, kept)),
+        described=[],
+    )
+    sampled: list[tuple[Shift, list[Samples]]] = []
+    for (was, now), (before, after) in product(workloads, entrants):
+        metric = primary_metric([before, after or before])
+        shift = Shift(
+            workload=was.name, entrant=(after or before).id, metric=metric, where="capacity" if was.slo else "peak"
+        )
+        if not (after and now):
+            found.primary.append(shift.ends("unknown", Reason("workload_missing" if after else "entrant_missing")))
+            continue
+        sides = side_of(old.summary, was, before, "old"), side_of(new.summary, now, after, "new")
+        found.primary.append(judge_primary(shift, *sides, metric, tolerance))
+        sampled.append((shift, find_samples(*sides, (before.id, after.id))))
+
+    comparisons = count_comparisons([samples for _, every in sampled for samples in every], limits)
+    for subject, every in sampled:
+        latencies = judge_latencies(subject, every, limits, comparisons)
+        found.latency += latencies.gated
+        found.not_gated += latencies.not_gated
+        found.described += describe_loads(subject, every, limits, comparisons, found.margin)
+    outcomes = {shift.outcome for shift in found.gated}
+    found.outcome = "regression" if "regression" in outcomes else "unknown" if "unknown" in outcomes else "pass"
+    return found

@@ -1,0 +1,71 @@
+"""How one figure of a step moved between two samples of launches, and whether noise could have done that."""
+
+import math
+from dataclasses import dataclass
+from operator import attrgetter
+from statistics import geometric_mean, variance
+from typing import Self
+
+from reports.compare.samples import Samples
+from reports.compare.values import Shift
+from reports.findings.bracket import few_errors
+from reports.findings.intervals import student_reach
+
+
+@dataclass(frozen=True)
+class Movement:
+    old: list[float]
+    new: list[float]
+
+    @classmethod
+    def of(cls, samples: Samples, metric: str) -> Self | None:
+        """A step with many errors is left out, as the requests that survived it are the quick ones."""
+        read = attrgetter(metric)
+        old, new = (
+            [value for step in side.deciding if few_errors(step) and (value := read(step))]
+            for side in (samples.old, samples.new)
+        )
+        return cls(old, new) if old and new else None
+
+    @property
+    def is_repeated(self) -> bool:
+        return min(len(self.old), len(self.new)) > 1
+
+    @property
+    def ratio(self) -> float:
+        return geometric_mean(self.new) / geometric_mean(self.old)
+
+    @property
+    def rise(self) -> float:
+        return geometric_mean(self.new) - geometric_mean(self.old)
+
+    @property
+    def least_ratio(self) -> float:
+        """Of any new launch to any old one."""
+        return min(self.new) / max(self.old)
+
+    def interval(self, comparisons: int) -> tuple[float, float] | None:
+        """Student's, with one spread for both runs, which is what an unchanged engine has.
+
+        With two rounds, Welch's may have one degree of freedom, and could not find a threefold rise.
+        """
+        if not self.is_repeated:
+            return None
+        freedom = len(self.old) + len(self.new) - 2
+        squares = sum((len(values) - 1) * variance(map(math.log, values)) for values in (self.old, self.new))
+        error = math.sqrt(squares / freedom * (1 / len(self.old) + 1 / len(self.new)))
+        reach = math.exp(min(student_reach(freedom, comparisons) * error, 100))  # Two wild rounds would overflow.
+        return self.ratio / reach, self.ratio * reach
+
+    def is_surely_above(self, ratio: float, comparisons: int) -> bool:
+        interval = self.interval(comparisons)
+        return interval is not None and interval[0] > ratio
+
+    def describe(self, shift: Shift, comparisons: int, *, more_is_better: bool = False) -> Shift:
+        shift.old, shift.new, shift.ratio = geometric_mean(self.old), geometric_mean(self.new), self.ratio
+        shift.interval = self.interval(comparisons)
+        if shift.interval and shift.interval[0] <= 1 <= shift.interval[1]:
+            shift.outcome = "no_change"
+        elif shift.interval:
+            shift.outcome = "better" if (self.ratio > 1) == more_is_better else "worse"
+        return shift
