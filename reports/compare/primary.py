@@ -19,7 +19,8 @@ def judge_primary(shift: Shift, old: Side, new: Side, metric: MetricName, tolera
         return shift.ends("unknown", unfinished)
     if shift.old and _never_served(new):
         fault = obstacle(old, new)
-        return shift.ends("unknown", fault) if fault else shift.ends("regression", new.why("none"))
+        lost = Reason("no_longer_meets_targets" if new.workload.slo else "always_failed")
+        return shift.ends("unknown", fault) if fault else shift.ends("regression", lost)
     if shift.new and _never_served(old):
         fault = obstacle(new, old)
         return shift.ends("unknown", fault) if fault else shift.ends("better", old.why("none"))

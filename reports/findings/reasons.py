@@ -55,6 +55,7 @@ _WORDS = {
     "other_models": ("they served different models, in separate runs", "Race them in one plan."),
     # The regression gate
     "now_fails": ("it now fails, in {failures} of {launches} launches", "See the new run's report for the cause."),
+    "no_longer_meets_targets": ("no load meets the targets any more", "See the new run's report for what it missed."),
     "now_cuts": ("it now cuts long prompts in silence", "See the new run's accuracy section."),
     "may_now_cut": (
         "it may now cut long prompts, and did not seem to before",

@@ -54,12 +54,12 @@ def _lead(comparison: Comparison) -> list[str]:
     """The outcome and the largest move. Where the gate fails, that is the largest of the moves that failed it."""
     deciding = [shift for shift in comparison.gated if shift.outcome == comparison.outcome]
     if comparison.outcome == "regression":
-        more = f"Figures that regressed: {len(deciding)}." if len(deciding) > 1 else ""
+        more = f"In all, {len(deciding)} figures regressed." if len(deciding) > 1 else ""
         return [_move(max(deciding, key=lambda shift: _size(shift) or math.inf)), more]
     moves = [*deciding, *comparison.primary, *comparison.described, *comparison.accuracy]
     moves += [shift for shift in comparison.latency if (shift.ratio or 0) > 1 + min(comparison.fail_on.values())]
     largest = max(moves, key=_size)
-    said = [f"The largest move: {_move(largest)}"] if _size(largest) else []
+    said = [f"{_move(largest)} That is the largest move."] if _size(largest) else []
     if comparison.outcome == "unknown":
         return ["These runs neither show a regression nor rule one out.", *said]
     said.insert(0, f"A loss of over {_share(comparison.tolerance)} in throughput or cost is ruled out.")
@@ -75,12 +75,12 @@ def _size(shift: Shift) -> float:
 
 def _move(shift: Shift) -> str:
     if not _size(shift):
-        return f"{shift.workload}, {shift.entrant}: {shift.reason}. {shift.next_step}"
+        return f"For {_subject(shift)}, {shift.reason}. {shift.next_step}"
     verb = "rose" if (shift.new or 0) > (shift.old or 0) else "fell"
     noise = ", which is within noise" if shift.outcome == "no_change" else ""
     values = f"from {_value(shift, shift.old)} to {_value(shift, shift.new)} ({_change(shift)})"
     where = f" at {_where(shift)}" if shift.where else ""
-    return f"For {_subject(shift)}, {_figure(shift.metric)} {verb} {values}{where}{noise}."
+    return f"For {_subject(shift)}, {_figure(shift.metric)}{where} {verb} {values}{noise}."
 
 
 def _reasons(heading: str, shifts: Sequence[Shift]) -> list[str]:
@@ -112,14 +112,16 @@ def _table(shifts: list[Shift], first_title: str = "Workload") -> Table[Shift]:
 
 
 def _rules(comparison: Comparison) -> str:
-    by_rise = defaultdict(list)
+    percentiles = defaultdict(list)
     for key, rise in comparison.fail_on.items():
         latency, _, percentile = key.rpartition("_")
-        by_rise[rise].append(f"{percentile} {LATENCIES[latency]}")
-    rises = "; ".join(f"{_share(rise)} in {', '.join(names)}" for rise, names in by_rise.items())
+        percentiles[latency, rise].append(percentile)
+    rises = ", ".join(
+        f"{_share(rise)} in {LATENCIES[latency]} ({', '.join(names)})" for (latency, rise), names in percentiles.items()
+    )
     return (
         f"A regression is a loss beyond noise of over {_share(min(comparison.margin, comparison.tolerance))} in "
-        f"throughput or cost; {rises}; or a task's margin in accuracy. A pass must rule out a loss of over "
+        f"throughput or cost, {rises}, or a task's margin in accuracy. A pass must rule out a loss of over "
         f"{_share(comparison.tolerance)} in throughput or cost."
     )
 

@@ -108,7 +108,7 @@ def test_cost_is_the_figure_when_the_price_changed(price, outcome):
         (bracketed(*USUAL), at_least(0.7, 0.71), "unknown", "top_load_passed"),
         (bracketed(*USUAL), at_least(*USUAL), "pass", None),
         (at_least(*USUAL), bracketed(0.7, 0.71), "regression", None),
-        (bracketed(*USUAL), never(2), "regression", "never_met"),
+        (bracketed(*USUAL), never(2), "regression", "no_longer_meets_targets"),
         (bracketed(*USUAL), never(1), "unknown", "never_met"),
         (bracketed(*USUAL), never(1) + bracketed(1), "unknown", "met_in_some_rounds"),
         (never(2), bracketed(*USUAL), "pass", "never_met"),
@@ -341,7 +341,7 @@ def test_the_markdown_leads_with_the_largest_move_in_plain_words():
     markdown = render(compare(old, new))
     headline, lead, *_ = markdown.split("\n\n")
     assert headline == "# Regression"
-    assert "median time to first token rose from 85.0 ms to 300 ms (+253%) at concurrency 4" in lead.replace("\\", "")
+    assert "median time to first token at concurrency 4 rose from 85.0 ms to 300 ms (+253%)" in lead
     assert r"| a: version | – | \<b\>2.0 |" in markdown
     assert "_" not in markdown
 
