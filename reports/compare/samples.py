@@ -30,7 +30,14 @@ class Samples:
 
     @property
     def load_ratio(self) -> float:
+        """How many times harder the new run was driven.
+
+        Users who wait longer each send less, so a slower first token makes room for more of them at capacity. That
+        is no extra load, and must not excuse the wait.
+        """
         old, new = (geometric_mean(step.load.level for step in side.deciding) for side in (self.old, self.new))
+        if new / old > _NEARLY and self.new.deciding[0].load.is_closed:
+            return max(1, new * _tokens_per_user(self.new) / (old * _tokens_per_user(self.old)))
         return new / old
 
     @property
@@ -51,6 +58,12 @@ def find_samples(old: Side, new: Side, entrants: tuple[str, str]) -> list[Sample
         if before and after:
             found.append(_samples(CAPACITY, old, before, new, after))
     return found
+
+
+def _tokens_per_user(side: Side) -> float:
+    """At capacity."""
+    found = ((capacity.tokens_per_hour, capacity.load) for capacity in side.capacities)
+    return geometric_mean(tokens / load.level for tokens, load in found if tokens and load)
 
 
 def _samples(where: str, old: Side, before: Sequence[Step], new: Side, after: Sequence[Step]) -> Samples:
@@ -79,7 +92,7 @@ def _near_capacity(side: Side) -> list[Step]:
     nearest = []
     for capacity in side.capacities:
         steps = [step for step in side.deciding if step.id in capacity.steps and (passes(step) or is_near(step))]
-        if capacity.load and steps:
+        if capacity.load and capacity.tokens_per_hour and steps:
             distances = [abs(math.log(step.load.level / capacity.load.level)) for step in steps]
             nearest.append(steps[distances.index(min(distances))])
     return nearest

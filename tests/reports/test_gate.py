@@ -260,12 +260,12 @@ def test_an_unchanged_engine_seldom_fails_though_twenty_latencies_are_compared(r
     assert sum(compare(noisy(), noisy()).outcome != "pass" for _ in range(150)) <= most_alarms
 
 
-def budgeted(loads, ttft, curve_ttft=None):
+def budgeted(loads, ttft, curve_ttft=None, speed=1.0):
     """Each round has a bracket of its own, and only a last launch may run the listed load."""
     rounds = [
         [
-            timed(load, 1, ttft + number, strain=0.95, role="search"),
-            timed(load + 10, 1.01, 9 * ttft, strain=2, role="search"),
+            timed(load, speed, ttft + number, strain=0.95, role="search"),
+            timed(load + 10, 1.01 * speed, 9 * ttft, strain=2, role="search"),
             timed(300, 5, 9999 / ttft, role="scout"),
         ]
         for number, load in enumerate(loads)
@@ -282,7 +282,7 @@ def budgeted(loads, ttft, curve_ttft=None):
         ((101, 99, 103), 300, None, "regression", set()),
         ((99, 98, 100), 120, None, "regression", set()),
         ((104, 103, 105), 120, None, "pass", set()),
-        ((120, 121, 122), 300, None, "pass", {"other_loads"}),
+        ((120, 121, 122), 300, None, "regression", set()),
         ((80, 81, 82), 85, None, "pass", {"other_loads"}),
         ((80, 81, 82), 300, None, "regression", {"other_loads"}),
         ((101, 99, 103), 85, 55, "pass", {"measured_once"}),
@@ -294,7 +294,12 @@ def test_with_a_budget_latency_is_gated_near_capacity_as_far_as_the_loads_agree(
 ):
     comparison = compare(budgeted((100, 102, 98), 85, 50), budgeted(loads, ttft, curve_ttft))
     assert (comparison.outcome, codes([*comparison.latency, *comparison.not_gated])) == (outcome, reasons)
-    assert ("Latency was not gated" in render(comparison)) == (outcome == "pass" and "other_loads" in reasons)
+
+
+def test_latency_at_a_greater_capacity_is_not_gated_and_the_lead_says_so():
+    comparison = compare(budgeted((100, 102, 98), 85), budgeted((120, 121, 122), 300, speed=1.2))
+    assert (comparison.outcome, comparison.latency, codes(comparison.not_gated)) == ("pass", [], {"other_loads"})
+    assert "Latency was not gated" in render(comparison).split("\n\n")[1]
 
 
 def examined(wrong, questions=200, digest="same"):
