@@ -51,10 +51,14 @@ class SettingOutcome(msgspec.Struct, kw_only=True):
     effective: Any = None
     status: Literal["confirmed", "differs", "unconfirmed", "not_expressible", "default"]
     note: str | None = None
+    replaced: bool = False
+    """The plan's own `args` or `env` took its place, so another value is what was wanted."""
 
 
 def differs(outcome: SettingOutcome) -> bool:
     """Whether the engine reported another value than the one asked for. One that does not say is not at fault."""
+    if outcome.replaced:
+        return False
     if outcome.status == "not_expressible" and None not in (outcome.asked, outcome.effective):
         return str(outcome.effective).lower() != str(outcome.asked).lower()
     return outcome.status == "differs"

@@ -60,6 +60,7 @@ def translate(adapter: Adapter, spec: EngineSpec) -> Translation:
             outcome.sent = _shown(kept) or None
             if replaced := [option for option in words.options if option not in kept]:
                 outcome.note = f"the plan's own {', '.join(replaced)} replaces it"
+                outcome.replaced = True
                 translation.replaced.add(name)
             else:
                 outcome.note = words.note if name in asked else "chosen by deadheat to fit the plan"

@@ -9,6 +9,7 @@ from reports.prices import drop_price_shared_by_unlike_cards
 from reports.run import Launch, Run
 
 _DIED = "The engine died during this step."
+_REPLACED = re.compile(r"the plan's own .* replaces it")
 _FAILED_OPINION = re.compile(r"(No second opinion on .*? failed) \(")
 _OTHER_OPINION = re.compile(r"(For one greedy \w+ request), deadheat read ")
 
@@ -19,6 +20,8 @@ def migrate(run: Run) -> Run:
     for launch in run.launches:
         launch.died = launch.died or launch.id in died
         _move_quotes_out_of_warnings(launch)
+        for outcome in launch.settings:
+            outcome.replaced = outcome.replaced or bool(_REPLACED.fullmatch(outcome.note or ""))
     for entrant in run.entrants:
         if entrant.gpu_count_assumed:
             entrant.gpu_count = None

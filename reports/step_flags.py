@@ -27,6 +27,7 @@ def flags_for(step: Step, record: StepRecord, seen: Observations, workload: Work
         "few_samples": bool(step.unsure_percentiles),
         "short_window": record.timed and step.requests.sent < _FEWEST_FOR_THROUGHPUT,
         "load_not_reached": not record.timed and step.requests.sent < step.load.get("concurrency", 0),
+        "still_filling": record.timed and not record.load.is_closed and not record.warm_users and _filling(step, ok),
         "client_limited": client_limited,
         "clock_stepped": record.client.clock_steps > 0,
         "python_stamps": not record.client.kernel_stamps,
@@ -74,6 +75,16 @@ def _client_limited(step: Step) -> bool:
     idle_ms = (step.client.send_lag_ms.mean if step.client else None) or 0
     held_back = idle_ms > max(_TOLERATED_DELAY_MS, _TOLERATED_IDLE_SHARE * (step.e2e_ms.mean or 0))
     return added_ms > tolerated_ms or held_back or "client" in step.errors
+
+
+def _filling(step: Step, ok: RequestArray) -> bool:
+    """Fewer tokens came than were asked for, and the batch was still growing, which shows in each token's time."""
+    paced = ok[~np.isnan(ok["tpot_ms"])]
+    if len(paced) < 3 * _FEWEST_FOR_THROUGHPUT or not (step.output_tokens and step.window_s):
+        return False
+    early, _, late = np.array_split(paced[np.argsort(paced["start_ns"])]["tpot_ms"], 3)
+    fell_short = (step.output_tokens_per_s or 0) * step.window_s < 0.98 * step.output_tokens
+    return bool(fell_short and np.median(late) > 1.05 * np.median(early))
 
 
 def _buffered(step: Step, ok: RequestArray) -> bool:

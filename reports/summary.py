@@ -29,6 +29,8 @@ FLAGS = {
     "few_samples": "Too few requests for the highest percentiles.",
     "short_window": "So few requests began in the window that throughput depends on where its edges fell.",
     "load_not_reached": "The step had fewer requests than its concurrency, so that load was never on.",
+    "still_filling": "The step began on an empty engine, which was still filling up. Its throughput and its latency "
+    "both read low.",
     "client_limited": "The load generator added enough delay that these figures are not the engine's alone.",
     "stalled": "Every stream stood still at once, for far longer than the engine's own work explains.",
     "gpu_throttled": "The GPU slowed itself down, for heat or because of its power supply.",

@@ -13,8 +13,10 @@ from reports.findings.bracket import (
     curve,
     few_errors,
     is_near,
+    passes,
     slope_of,
     strain,
+    throughput,
 )
 from reports.run import ON_THE_CURVE, Role
 from reports.summary import Step
@@ -25,6 +27,7 @@ CLIFF_STRIDE = 1.02
 """The same below a cliff of errors, where no slope shows how far up it is."""
 _MOST_STEPS = 16
 _SMOOTH = 1.1
+_DROP, _PEAK_WITHIN = 0.96, 1.03
 _PAST_THE_TARGET = 1.2  # Latency grows about as load does, so a leap aims just beyond the target.
 
 
@@ -50,11 +53,12 @@ class Search:
         if len(tried) >= _MOST_STEPS or (own and not any(step.requests.ok or step.requests.failed for step in own)):
             return None
         ends = bracket(own)
+        wanted = None
         if not self._is_found(ends, crossing(own, self.guide)):
             begins = not own or (self.stride and not tried)
             wanted = self._rounded(self.start) if begins else self._narrower(ends, tried)
-            if wanted and wanted not in tried:
-                return wanted
+        if (wanted := wanted or self._nearer_the_peak(own)) and wanted not in tried:
+            return wanted
         short = (step for step in ends if step and step.role == "listed" and step.requests.sent < self.min_requests)
         return next((step.load.level for step in short if step.load.level not in tried), None)
 
@@ -86,6 +90,17 @@ class Search:
             guess = min(max(guess, low + 1), high - 1)
         level = self._rounded(guess)
         return level if low < level < high else None
+
+    def _nearer_the_peak(self, own: Sequence[Step]) -> float | None:
+        """Once a cache overflows, throughput drops while the targets still hold. The price is set just before that."""
+        best = max(filter(passes, own), key=throughput, default=None)
+        if not (self.role == "search" and self.whole_numbers and best) or best is own[-1]:
+            return None
+        above = own[own.index(best) + 1]
+        drops = few_errors(above) and throughput(above) < _DROP * throughput(best)
+        if not drops or above.load.level <= max(_PEAK_WITHIN * best.load.level, best.load.level + 1):
+            return None
+        return round(math.sqrt(best.load.level * above.load.level))
 
     def _rounded(self, guess: float) -> float:
         guess = min(max(guess, self.floor), self.ceiling)

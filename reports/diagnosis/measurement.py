@@ -4,7 +4,7 @@ import math
 
 from reports import units
 from reports.diagnosis.case import Case
-from reports.findings.bracket import fell_behind, keeps_up
+from reports.findings.saturation import is_saturated
 from reports.readings import Finding
 from reports.step_flags import throttling
 
@@ -13,7 +13,7 @@ _STILL_RISING = 0.4  # Throughput grows as load to this power: by a third for ea
 
 def unsaturated(case: Case) -> Finding | None:
     *lower, top = case.steps
-    if (case.capacity and case.capacity.bound in ("bracketed", "none")) or not keeps_up(top) or fell_behind(top):
+    if (case.capacity and case.capacity.bound in ("bracketed", "none")) or is_saturated(case.steps):
         return None
     before, now = lower[-1].output_tokens_per_s if lower else None, top.output_tokens_per_s
     if top.load == {"concurrency": 1}:

@@ -40,7 +40,14 @@ class Crossing(NamedTuple):
     @property
     def share(self) -> float:
         """How far to go, as a share of the slope's length. Below 0, it is back down."""
-        return -math.log(strain(self.step) or 1) / self.slope.rise if self.slope else 0.0
+        if not self.slope:
+            return 0.0
+        here = strain(self.step) or 1
+        if (
+            self.step.load.kind == "rate"
+        ):  # A step sees too few of a queue's bursts, so the more cautious line is taken.
+            return (1 - here) / ((strain(self.slope.high) or math.inf) - here)
+        return -math.log(here) / self.slope.rise
 
     def read(self, figure: Figure) -> float | None:
         here = figure(self.step)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from engines.settings import differs
 from reports import units
 from reports.counting import DISTURBANCES
 from reports.findings.reasons import Reason
@@ -78,7 +79,7 @@ def _of_launches(side: Side) -> Iterator[Fault]:
         reason = Reason("version_changed", who | {"versions": ", then ".join(versions)})
         yield Fault(reason, may_flatter=True, may_hurt=True)
     for outcome in (outcome for launch in finished for outcome in launch.settings):
-        if outcome.status == "differs" and outcome.asked is not None:
+        if differs(outcome):
             found = {"setting": outcome.name, "asked": outcome.asked, "effective": outcome.effective}
             kind = f"{outcome.name} = {outcome.effective}"
             yield Fault(Reason("setting_differs", who | found), may_flatter=True, may_hurt=True, kind=kind)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
-from engines.cards import is_kind
 from reports.findings.accuracy import accuracy_in_doubt
 from reports.findings.faults import obstacle
 from reports.findings.intervals import CONFIDENCE, Ratio
 from reports.findings.reasons import Reason
 from reports.findings.side import Side
 from reports.findings.values import COST, Capacity, MetricName, Verdict
+from reports.prices import unlike_cards
 from reports.run import Entrant
 
 
@@ -128,9 +128,8 @@ def _need_prices(first: Side, second: Side, metric: MetricName) -> bool:
     if not all(merit(found, metric) for side in (first, second) for found in side.capacities):
         return True
     ours, theirs = first.entrant, second.entrant
-    unlike = ours.gpu and theirs.gpu and not is_kind(ours.gpu, theirs.gpu)
     priced_in = ours.price_per_hour and theirs.price_per_hour and metric in (COST, primary_metric([ours, theirs]))
-    return bool(unlike and not priced_in)
+    return bool(unlike_cards([ours, theirs]) and not priced_in)
 
 
 def _by_default(verdict: Verdict, sides: Sequence[Side]) -> None:

@@ -34,7 +34,8 @@ class Outcome:
 
     @property
     def step(self):
-        (step,) = self.summary["steps"]
+        """The one listed step. A scout may have gone before it, or a try that a busy machine disturbed."""
+        (step,) = (one for one in self.summary["steps"] if one["role"] == "listed" and one["status"] != "superseded")
         return step
 
     def failed_checks(self):
