@@ -21,8 +21,6 @@ class Translation:
     outcomes: dict[str, SettingOutcome]
     expected: dict[str, Any]
     """What the engine should report for each setting that was asked for."""
-    replaced: set[str]
-    """The settings that the plan's own `args` or `env` take the place of."""
 
     def judge(self, effective: Mapping[str, Any]) -> list[SettingOutcome]:
         """The outcomes, given what the engine reported."""
@@ -42,7 +40,7 @@ class Translation:
 def translate(adapter: Adapter, spec: EngineSpec) -> Translation:
     asked = spec.settings.model_dump(exclude_none=True)
     ours = spec.runtime != "endpoint"
-    translation = Translation({}, {}, {}, set())
+    translation = Translation({}, {}, {})
     for name, value in ((adapter.defaults(spec) if ours else {}) | asked).items():
         outcome = translation.outcomes[name] = SettingOutcome(
             name=name, asked=asked.get(name), status="unconfirmed" if name in asked else "default"
@@ -61,7 +59,6 @@ def translate(adapter: Adapter, spec: EngineSpec) -> Translation:
             if replaced := [option for option in words.options if option not in kept]:
                 outcome.note = f"the plan's own {', '.join(replaced)} replaces it"
                 outcome.replaced = True
-                translation.replaced.add(name)
             else:
                 outcome.note = words.note if name in asked else "chosen by deadheat to fit the plan"
     return translation

@@ -37,6 +37,7 @@ def test_a_folder_of_format_1_gives_the_figures_that_it_gave_when_written():
     assert (len(written["steps"]), written["verdicts"][0]["rounds"]) == (4, 2)
     for verdict in written["verdicts"]:
         del verdict["sentence"]  # Words may get better.
+        verdict["at"] = "highest_load"  # It said "peak", of two users who saturated neither server.
     for part in ("entrants", "launches", "steps", "peaks", "verdicts", "accuracy"):
         assert written[part] == as_written(written[part], now[part])
 

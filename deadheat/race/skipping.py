@@ -33,6 +33,6 @@ def obstacle(entrant: PreparedEntrant, varied: Iterable[str]) -> str | None:
 
 def _unsent(name: str, translation: Translation) -> str | None:
     outcome = translation.outcomes.get(name)
-    if outcome and (outcome.status == "not_expressible" or name in translation.replaced):
+    if outcome and (outcome.status == "not_expressible" or outcome.replaced):
         return f"{name} cannot be set to {outcome.asked}: {outcome.note}."
     return None

@@ -24,7 +24,8 @@ def search_space(engine: EnginePlan, entrant: PreparedEntrant, guards_accuracy: 
 
 
 def _usual_choices(entrant: PreparedEntrant, guards_accuracy: bool) -> dict[str, list[Any]]:
-    most = entrant.spec.demand.max_concurrency
+    demand = entrant.spec.demand
+    most = min(demand.max_concurrency, 4 * demand.top_concurrency)
     choices: dict[str, list[Any]] = {
         "max_sequences": sorted({max(1, most // share) for share in (1, 2, 4, 8)}),
         "batch_tokens": [512, 2048, 8192, 16384],

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from engines.settings import differs
+from engines.settings import SettingOutcome, differs
 from reports import units
 from reports.counting import DISTURBANCES
 from reports.findings.reasons import Reason
@@ -79,12 +79,17 @@ def _of_launches(side: Side) -> Iterator[Fault]:
         reason = Reason("version_changed", who | {"versions": ", then ".join(versions)})
         yield Fault(reason, may_flatter=True, may_hurt=True)
     for outcome in (outcome for launch in finished for outcome in launch.settings):
-        if differs(outcome):
+        if differs(outcome) and not _is_roomier_context(outcome):
             found = {"setting": outcome.name, "asked": outcome.asked, "effective": outcome.effective}
             kind = f"{outcome.name} = {outcome.effective}"
             yield Fault(Reason("setting_differs", who | found), may_flatter=True, may_hurt=True, kind=kind)
         if outcome.name == "speculation" and (outcome.sent or outcome.effective) and side.workload.synthetic:
             yield Fault(Reason("synthetic_speculation", who), may_flatter=True, kind="speculation")
+
+
+def _is_roomier_context(outcome: SettingOutcome) -> bool:
+    """Some engines round a context up. Every request still fits, as it does in the one that was asked for."""
+    return outcome.name == "max_context" and isinstance(outcome.effective, int) and outcome.effective > outcome.asked
 
 
 def _of_steps(side: Side) -> Iterator[Fault]:

@@ -16,7 +16,8 @@ def plan(**servers):
 def test_a_race_in_a_few_lines(serve):
     result = deadheat.run(plan(a=serve(), b=serve()), out="out", bare=True)
     (verdict,) = result.verdicts
-    assert (verdict.at, verdict.metric, str(result)) == ("peak", "tokens_per_gpu_hour", f"chat: {verdict.sentence}")
+    assert (verdict.at, verdict.metric) == ("highest_load", "tokens_per_gpu_hour")
+    assert str(result) == f"chat: {verdict.sentence}"
     steps, requests = result.steps().to_pylist(), result.requests()
     assert [(step["entrant"], step["load"], step["ok"]) for step in steps] == [(name, 2, 6) for name in "abba"]
     first = requests.filter(pc.field("step") == steps[0]["id"])

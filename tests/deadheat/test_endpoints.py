@@ -95,7 +95,7 @@ def test_unequal_work_is_reported_and_stops_the_race_after_one_round(serve):
     }
     workload = "concurrency = 4\nrequests = 4\nprompt_tokens = 32\noutput_tokens = 100\nignore_eos = true"
     outcome = race(plan(servers, workload, "rounds = 2"))
-    assert (outcome.code, outcome.summary["status"]) == (1, "stopped")
+    assert (outcome.code, outcome.summary["status"]) == (4, "stopped")
     assert [(step["output_tokens"], step["requests"]["failed"]) for step in outcome.summary["steps"]] == [
         (400, 0),
         (120, 0),

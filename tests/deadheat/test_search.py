@@ -6,62 +6,90 @@ import signal
 import httpx
 import pytest
 
-from deadheat.race.search import Search
-from reports.findings.bracket import bracket
+from deadheat.race.search import STRIDE, Search
+from reports.counting import DISTURBANCES
+from reports.findings.bracket import bracket, curve, guide_of
 from reports.summary import Client, Latency
 from tests.doubles.command import deadheat, race, spawn, strict_json, until
 from tests.doubles.curves import step
 from tests.doubles.engine_model import Model
 from tests.doubles.model_server import ModelServer
 
-STREAMS = Search(whole_numbers=True, floor=1, ceiling=256, most_open=256, min_requests=200)
-RATES = Search(whole_numbers=False, floor=0.25, ceiling=1000, most_open=256, min_requests=200)
+STREAMS = Search(role="search", whole_numbers=True, start=64, floor=1, ceiling=256, most_open=999, min_requests=200)
+RATES = Search(role="search", whole_numbers=False, start=10, stride=STRIDE, floor=0.25, ceiling=1000, most_open=256)
 
 
-def searched(search, listed, capacity, **more):
-    steps = [step(load, strain=load / capacity, **more) for load in listed]
+def searched(search, latency, listed=(), **more):
+    """The loads that the search chose, and the bracket that it ended with. `latency` gives a load's step fields."""
+    kind = "concurrency" if search.whole_numbers else "rate"
+    steps = [step(load, kind=kind, **latency(load), **more) for load in listed]
     while wanted := search.next_level(steps):
-        steps.append(step(wanted, strain=wanted / capacity, role="search"))
-    return [one.load.level for one in steps[len(listed) :]], tuple(end and end.load.level for end in bracket(steps))
+        steps.append(step(wanted, kind=kind, role="search", **latency(wanted)))
+    ends = bracket(curve(steps))
+    return [one.load.level for one in steps[len(listed) :]], tuple(end and end.load.level for end in ends)
+
+
+def smooth(capacity):
+    return lambda load: {"strain": load / capacity}
+
+
+def queueing(slots):
+    return lambda load: {"strain": 0.3 if load <= slots else 0.3 + (load - slots) / 2}
+
+
+def refusing(limit):
+    return lambda load: {"failed": 50 * (load > limit)}
 
 
 @pytest.mark.parametrize(
-    ("listed", "capacity", "loads", "found"),
+    ("capacity", "loads", "found"),
     [
-        ([1, 4, 16], 40, [32, 64, 45, 38, 41], (38, 41)),
-        ([1, 4, 16], 999, [32, 64, 128, 256], (256, None)),
-        ([16], 2.5, [8, 4, 2, 3], (2, 3)),
-        ([4], 0.5, [2, 1], (None, 1)),
+        (100, [64, 120, 100], (100, 120)),
+        (999, [64, 256], (256, None)),
+        (2.5, [64, 16, 4, 2, 3], (2, 3)),
+        (0.5, [64, 16, 4, 1], (None, 1)),
     ],
 )
-def test_the_grid_is_extended_and_bisected(listed, capacity, loads, found):
-    assert searched(STREAMS, listed, capacity) == (loads, found)
+def test_a_first_launch_leaps_to_the_target(capacity, loads, found):
+    assert searched(STREAMS, smooth(capacity)) == (loads, found)
 
 
-@pytest.mark.parametrize("earlier", [(None, None), (38, 41), (3, 4), (256, None), (None, 1)])
-@pytest.mark.parametrize("search", [STREAMS, RATES])
-def test_the_bracket_closes_wherever_the_first_round_was(search, earlier):
-    for capacity in (1.5, 7.3, 16, 39, 43, 90, 250):
-        _, (low, high) = searched(dataclasses.replace(search, earlier=earlier), [1, 4, 16], capacity)
-        assert low <= capacity < high <= (max(1.1 * low, low + 1) if search.whole_numbers else 1.05 * low)
+def test_a_later_launch_needs_one_step_if_it_lands_near_the_target():
+    guide = guide_of([[step(64, strain=0.64), step(120, strain=1.2)]])
+    later = dataclasses.replace(STREAMS, start=100, stride=STRIDE, guide=guide)
+    assert [searched(later, smooth(capacity))[0] for capacity in (95, 105, 115)] == [[100], [100], [100, 109]]
 
 
-def test_a_later_round_starts_from_the_first_ones_bracket():
-    assert searched(dataclasses.replace(STREAMS, earlier=(38, 41)), [1, 4, 16], 40)[0] == [38, 41]
+@pytest.mark.parametrize("start", [1, 40, 256])
+@pytest.mark.parametrize("search", [dataclasses.replace(STREAMS, stride=STRIDE), STREAMS, RATES])
+def test_a_bend_in_latency_is_bracketed_closely_wherever_the_search_starts(search, start):
+    for slots in (3, 16, 43, 200):
+        _, (low, high) = searched(dataclasses.replace(search, start=start), queueing(slots))
+        assert low <= slots + 1.4 < high <= max(1.11 * low, low + 1)
+
+
+@pytest.mark.parametrize("limit", [7, 63, 64, 201])
+def test_a_cliff_of_errors_is_bisected_to_two_percent(limit):
+    _, (low, high) = searched(STREAMS, refusing(limit))
+    assert limit / 1.021 <= low <= limit < high
+
+
+def test_a_peak_of_throughput_below_capacity_is_found_too():
+    def overflowing(load):
+        return {"strain": load / 200, "tokens_per_s": load if load <= 150 else 120}
+
+    loads, _ = searched(STREAMS, overflowing)
+    assert max(load for load in loads if load <= 150) >= 145
 
 
 def test_a_short_listed_step_in_the_bracket_is_run_again():
-    assert searched(STREAMS, [1, 2, 3, 4], 2.5, sent=20)[0] == [2, 3]
+    assert searched(STREAMS, smooth(2.5), [1, 2, 3, 4], sent=20)[0] == [2, 3]
 
 
-def test_a_search_begins_again_when_no_listed_step_reached_its_load():
-    assert searched(STREAMS, [16], 40, flags=["load_not_reached"]) == ([16, 32, 64, 45, 38, 41], (38, 41))
-
-
-def test_a_rate_stops_rising_once_too_many_requests_are_open():
+def test_a_rate_stops_rising_once_too_many_requests_are_open_and_falling_at_its_floor():
     client = Client(workers=1, cpu_share=0, peak_open=256, merged_reads=0, send_lag_ms=Latency(), added_delay_ms=None)
-    assert searched(RATES, [4], 100, client=client) == ([], (4, None))
-    assert searched(RATES, [4], 0.01) == ([2, 1, 0.5, 0.25], (None, 0.25))
+    assert searched(RATES, lambda _: {"client": client}) == ([10], (10, None))
+    assert searched(RATES, smooth(0.01))[1] == (None, 0.25)
 
 
 @pytest.fixture
@@ -80,7 +108,7 @@ def engine():
 
 def plan(rounds, **servers):
     engines = "".join(f'[engines.{name}]\nurl = "{server.url}"\ngpu_count = 1\n' for name, server in servers.items())
-    workload = "concurrency = 4\nrequests = 8\nprompt_tokens = 32\noutput_tokens = 8\nslo = { ttft_p50_ms = 300 }"
+    workload = "concurrency = 4\nseconds = 0.5\nmin_requests = 8\nprompt_tokens = 32\noutput_tokens = 8\nslo = { ttft_p50_ms = 300 }"
     return f"rounds = {rounds}\n{engines}[workloads.chat]\n{workload}\nmax_concurrency = 8\n"
 
 
@@ -88,14 +116,13 @@ def test_a_searched_race_from_plan_to_verdict(engine):
     wide, narrow = engine(8), engine(2)
     outcome = race(plan(2, wide=wide, narrow=narrow))
     summary = outcome.summary
-    assert outcome.code == 0
     assert [capacity["bound"] for capacity in summary["capacities"]] == ["at_least"] * 2 + ["bracketed"] * 2
     assert [capacity["bracket"] for capacity in summary["capacities"][:2]] == [[8, None]] * 2
     (verdict,) = summary["verdicts"]
-    if "client" in outcome.failed_checks() and verdict["outcome"] == "invalid":  # As it may be on a busy machine.
-        assert "load generator" in verdict["reason"]
+    if verdict["outcome"] == "invalid":  # As it may be on a busy machine.
+        assert (outcome.code, verdict["reason_code"] in DISTURBANCES) == (4, True)
     else:
-        assert (verdict["ratio"] > 2, verdict["winner"] in ("wide", None)) == (True, True)
+        assert (outcome.code, verdict["ratio"] > 2, verdict["winner"] != "narrow") == (0, True, True)
     assert " ".join(verdict["sentence"].split()[:4]) in " ".join(outcome.out.split())
     metrics = httpx.get(f"{narrow.url}/metrics", trust_env=False).text
     assert 'vllm:num_requests_running{engine="0",model_name="mock"} 0.0' in metrics
@@ -128,5 +155,5 @@ def test_a_search_goes_on_after_an_interrupt(engine, tmp_path):
     steps = [one for one in summary["steps"] if one["status"] == "complete"]
     loads = [one["load"]["concurrency"] for one in steps]
     assert (child.returncode, [one["id"] for one in steps[:2]]) == (130, before)
-    assert (loads[:3], len(set(loads))) == ([8, 4, 2], len(loads))
+    assert (loads[0], len(set(loads[1:]))) == (8, len(loads[1:]))
     assert (summary["provisional"], summary["capacities"][0]["bound"]) == (False, "bracketed")

@@ -167,7 +167,7 @@ def test_the_usual_space_holds_only_what_the_engine_takes_and_no_lossy_setting_u
     plan = Plan.from_dict(tables)
     (entrant,) = Lineup(plan, bare=False).entrants
     space = search_space(plan.engines["llama-cpp"], entrant, guards_accuracy=False)
-    assert space == {"max_sequences": [None, 2, 4, 8], "prefix_caching": [None, False, True]}
+    assert space == {"max_sequences": [None, 32, 128, 256], "prefix_caching": [None, False, True]}
     assert search_space(plan.engines["llama-cpp"], entrant, guards_accuracy=True)["kv_dtype"] == [None, "q8_0"]
 
 

@@ -1,48 +1,85 @@
 """The verdicts are right: bench/verdicts.py at a small size, and the model that it rests on."""
 
-from statistics import median
+from statistics import fmean, median
 
 import pytest
-from scipy import stats
 
-from bench.verdicts import capacity_errors, equal_entrants, with_a_lead
+from bench.verdicts import Case, tally
+from reports.load import Load
 from tests.doubles.engine_model import Engine, Job, Model
-from tests.doubles.model_race import LOADS, Track, true_capacity
+from tests.doubles.model_race import CLOSED, RATE, SHIPPED, Track, hold
+from tests.doubles.model_step import ADMITS, PREEMPTS, QUEUES
 
-RACES = 100
-MOST_MISSES = stats.binom.ppf(0.99, RACES, 0.05)
-
-
-@pytest.fixture(scope="module", params=LOADS)
-def track(request):
-    return Track(request.param, traffic_seeds=2)
+NO_TARGETS = {key: value for key, value in SHIPPED.items() if key != "slo"}
 
 
-@pytest.fixture(scope="module")
-def truth(track):
-    return true_capacity(track.kind, 0, 5000)
+@pytest.mark.parametrize(("workload", "minutes", "within"), [(CLOSED, 15, 0.015), (RATE, 30, 0.02)])
+def test_unlike_engines_of_equal_capacity_get_no_winner_and_a_lead_is_found(workload, minutes, within):
+    case = Case("", workload, minutes, (QUEUES, ADMITS))
+    level, ahead = tally(case, 0, 20), tally(case, 0.2, 10)
+    assert sum(level.wrong) <= 2 and sum(level.covered + ahead.covered) >= 27
+    assert (all(ahead.found), fmean(ahead.minutes) < minutes) == (True, True)
+    for name in "ab":
+        assert median(map(abs, level.errors[name] + ahead.errors[name])) < within
 
 
-@pytest.mark.parametrize("entrants", [2, 3, 5])
-def test_equal_entrants_seldom_have_a_winner(track, entrants):
-    winners, held = equal_entrants(track, entrants, RACES)
-    assert max(winners, RACES - held) <= MOST_MISSES
+def test_at_a_rate_with_long_replies_the_engine_that_queues_is_not_flattered():
+    """With no warm start, the engine that admits everything read so low that the other won by 17%."""
+    track = Track(RATE | {"output_tokens": 1024}, rounds=4)
+    engines = [ADMITS, track.with_lead(QUEUES, ADMITS, -0.05)]
+    verdicts = [track.race(engines, str(seed)).verdicts[0] for seed in range(6)]
+    assert "b" not in {verdict.winner for verdict in verdicts}
+    assert fmean(verdict.ratio for verdict in verdicts) == pytest.approx(1 / 0.95, abs=0.03)
 
 
-def test_a_lead_is_found_and_its_interval_holds_the_truth(track, truth):
-    ratio = true_capacity(track.kind, 10, 5000)[1] / truth[1]
-    few, many = (with_a_lead(track, 10, ratio, rounds, RACES) for rounds in (2, 6))
-    assert ratio == pytest.approx(1.1, abs=0.02)
-    assert few["found"] < 50 < 85 < many["found"]
-    assert few["wrong"] + many["wrong"] <= 1
-    assert RACES - min(few["held"], many["held"]) <= MOST_MISSES
+def test_an_entrant_that_is_clearly_beaten_is_not_launched_again():
+    summary = Track(CLOSED, 3, budget="60m").race([ADMITS, ADMITS.faster(0.5), ADMITS], "0")
+    launches = {name: sum(launch.entrant == name for launch in summary.launches) for name in "abc"}
+    assert launches["b"] <= 3 < launches["a"] == launches["c"] == summary.rounds
+    assert summary.spent_s < 3660
 
 
-def test_searched_capacity_is_near_the_true_one(track, truth):
-    """Random arrivals take ten times the requests for the same accuracy."""
-    longer = Track("rate", min_requests=2000, max_seconds=600) if track.kind == "rate" else track
-    for errors in capacity_errors(longer, truth, 9):
-        assert median(map(abs, errors)) < 0.03
+@pytest.mark.parametrize(
+    ("keys", "speed", "stopped", "rounds"),
+    [
+        ({"budget": "2h"}, 2, "decided", 2),
+        ({"budget": "1m"}, 1, "budget", 2),
+        ({"budget": "2h", "rounds": 3}, 1, "rounds", 3),
+        ({}, 2, "rounds", 4),
+    ],
+)
+def test_why_a_race_stops(keys, speed, stopped, rounds):
+    summary = Track(CLOSED, **keys).race([ADMITS.faster(speed), ADMITS], "1")
+    assert (summary.stopped, summary.rounds, len(summary.launches)) == (stopped, rounds, 2 * rounds)
+
+
+def test_with_no_targets_the_load_climbs_to_the_peak_unless_the_plan_lists_loads():
+    engines = [QUEUES.faster(1.1), ADMITS]
+    (listed,) = Track(NO_TARGETS | {"concurrency": [1, 4, 16]}, spread=0.002).race(engines, "0").verdicts
+    summary = Track(NO_TARGETS, spread=0.002).race(engines, "0")
+    (climbed,) = summary.verdicts
+    assert (listed.at, listed.winner, climbed.at, climbed.winner) == ("highest_load", "a", "peak", "b")
+    assert max(step.load.level for step in summary.steps if step.entrant == "a") == 256
+
+
+@pytest.mark.parametrize("workload", [CLOSED, RATE | {"arrival": "constant"}])
+@pytest.mark.parametrize("engine", [ADMITS, QUEUES])
+def test_a_bill_is_sized_from_random_arrivals(workload, engine):
+    track = Track(workload | {"peak_requests_per_s": 1000}, 1, spread=0, rounds=3)
+    summary = track.race([engine], "0")
+    (standing,) = summary.standings
+    assert {step.round for step in summary.steps if step.role == "bill"} == {1, 2}
+    assert standing.billed_requests_per_s == pytest.approx(Track(RATE).truth(engine) / 256, rel=0.03)
+    assert hold(engine, track.traffic, Load(rate=standing.requests_per_s.value), 3600)[0] > 1.1
+    assert standing.replicas_needed == -(-1000 // standing.billed_requests_per_s)
+
+
+def test_the_load_that_is_reported_for_an_overflowing_cache_holds_for_ten_minutes():
+    track = Track(CLOSED, 1, spread=0, rounds=2)
+    (standing,) = track.race([PREEMPTS], "0").standings
+    strain, tokens_per_s = hold(PREEMPTS, track.traffic, Load(concurrency=standing.load.value), 600)
+    assert strain < 1
+    assert standing.tokens_per_hour.value / 3600 == pytest.approx(tokens_per_s, rel=0.02)
 
 
 def drained(jobs, **fields):

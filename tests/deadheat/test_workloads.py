@@ -7,9 +7,7 @@ from pathlib import Path
 import pytest
 
 from deadheat.plan.presets import PRESETS
-from deadheat.race.climb import has_topped_out
 from loadgen.recording import read_recording
-from reports.summary import Requests, Step
 from tests.doubles.command import deadheat, race
 
 SHORT = "prompt_tokens = 32\noutput_tokens = 4\n"
@@ -66,15 +64,6 @@ def test_an_automatic_sweep_stops_when_errors_take_over(serve):
         f"run --url {server.url} --shape auto --seconds 0.3 --output-tokens 2 --rounds 1 --bare --out out"
     )
     assert [step["load"]["concurrency"] for step in outcome.summary["steps"]] == [1, 2, 4]
-
-
-def test_an_automatic_sweep_stops_when_throughput_is_flat():
-    def step(tokens_per_s):
-        place = {"id": "", "entrant": "", "workload": "", "round": 1, "load": {}, "status": "complete"}
-        return Step(**place, requests=Requests(sent=9, ok=9), output_tokens_per_s=tokens_per_s)
-
-    steps = [step(value) for value in (100, 190, 300, 310)]
-    assert [has_topped_out(steps[:count]) for count in (1, 2, 3, 4)] == [False, False, False, True]
 
 
 def test_a_conversation_waits_for_each_reply_and_is_reported_by_turn(run):

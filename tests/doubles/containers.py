@@ -18,7 +18,7 @@ SOURCE = Path(__file__).with_name("engine.c")
 DOCKERFILE = b'FROM scratch\nCOPY vllm /bin/vllm\nENTRYPOINT ["vllm", "serve"]\n'
 
 
-def unavailable(reason):
+def unavailable(reason: str) -> None:
     """These tests are the only check of clean-up against a real daemon, so CI may not go without them."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

@@ -32,9 +32,11 @@ def step(load, tokens_per_s=1000.0, strain=0.5, *, kind="concurrency", sent=200,
     )
 
 
-def bracketed(*speeds, **more):
+def bracketed(*speeds, kind="concurrency", **more):
     """A round for each speed, whose capacity is concurrency 20 and 1,000 tokens a second times that speed."""
-    return [[step(16, 900 * speed, 0.8, **more), step(24, 1100 * speed, 1.25)] for speed in speeds]
+    return [
+        [step(16, 900 * speed, 0.8, kind=kind, **more), step(24, 1100 * speed, 1.25, kind=kind)] for speed in speeds
+    ]
 
 
 def at_least(*speeds):
@@ -53,12 +55,19 @@ def workload(**more):
     return Workload(name="chat", api="chat", description="", **{"slo": {"ttft_p95_ms": 500}, "searched": True} | more)
 
 
-def race(rounds_by_entrant, *, entrants=None, checks=(), status="complete", **workload_fields):
+def race(rounds_by_entrant, *, entrants=None, launched=None, checks=(), status="complete", **workload_fields):
+    """`launched` has fields for an entrant's launches: under its name for them all, or under a name and a round."""
+    launched = launched or {}
     lineup = [entrant(name, **(entrants or {}).get(name, {})) for name in rounds_by_entrant]
     launches, steps = [], []
     for racer, rounds in zip(lineup, rounds_by_entrant.values(), strict=True):
         for number, own in enumerate(rounds, 1):
-            launches.append(Launch(id=racer.id, entrant=racer.id, round=number, status="ok" if own else "failed"))
+            fields = (
+                {"status": "ok" if own else "failed"}
+                | launched.get(racer.id, {})
+                | launched.get((racer.id, number), {})
+            )
+            launches.append(Launch(id=racer.id, entrant=racer.id, round=number, **fields))
             for one in own:
                 one.entrant, one.round = racer.id, number
                 one.tokens_per_gpu_hour = racer.gpu_count and one.tokens_per_hour / racer.gpu_count

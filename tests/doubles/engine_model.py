@@ -1,9 +1,7 @@
 """A serving engine as arithmetic: continuous batching over a finite KV cache. It owns no clock and does no I/O."""
 
-import math
-import random
 from collections import OrderedDict, defaultdict, deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 BLOCK = 16
 
@@ -23,19 +21,6 @@ class Model:
     """With so many requests open, the next is refused."""
     kv_tokens: int = 400_000
     prefix_caching: bool = True
-    launch_noise: float = 0.02
-    """The standard deviation of the logarithm of a launch's speed."""
-
-    def faster(self, factor: float) -> "Model":
-        return replace(
-            self,
-            iteration_s=self.iteration_s / factor,
-            decode_s=self.decode_s / factor,
-            prefill_s=self.prefill_s / factor,
-        )
-
-    def launched(self, draw: random.Random) -> "Model":
-        return self.faster(math.exp(draw.gauss(0, self.launch_noise)))
 
 
 @dataclass(eq=False, slots=True)

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import shutil
 import subprocess
 import tempfile
 import zlib
@@ -17,6 +18,7 @@ from loadgen.arrivals import Steady
 from loadgen.lengths import Lengths
 from loadgen.schedule import Schedule
 from reports.observations import REQUEST, Observations
+from tests.doubles.containers import unavailable
 
 _LENGTHS, _DECKS = 4096, 64  # Dealing lengths is the slow part, so so many sets of them serve all races.
 
@@ -49,6 +51,9 @@ class Traffic:
     prompt: Lengths
     output: Lengths
     pilot: int | None = None
+
+
+SHORT_REPLIES = Traffic(Lengths.between(256, 768), Lengths.between(64, 192))
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,8 @@ def play(engine: Engine, traffic: Traffic, schedule: Schedule, seed: str, settle
 
 @cache
 def _library() -> ctypes.CDLL:
+    if not shutil.which("cc"):
+        unavailable("needs a C compiler")
     with tempfile.TemporaryDirectory() as folder:
         built, source = Path(folder, "model_step.so"), Path(__file__).with_suffix(".c")
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", built, source, "-lm"], check=True)

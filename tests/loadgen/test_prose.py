@@ -62,3 +62,10 @@ def test_lengths_have_the_mean_and_spread_asked_for(shape):
 def test_a_tokenizer_that_cannot_be_had_is_an_error_not_a_swap(name):
     with pytest.raises(InputError, match="Could not load the tokenizer"):
         Tokenizer.named(name)
+
+
+def test_each_run_of_32_lengths_covers_the_whole_distribution_in_an_order_of_its_own():
+    lengths = Lengths.between(0, 319)
+    decks = [[lengths.deal(seed, first + index) for index in range(32)] for seed in "ab" for first in (0, 32)]
+    assert all(sorted(length // 10 for length in deck) == list(range(32)) for deck in decks)
+    assert len({tuple(length // 10 for length in deck) for deck in decks}) == 4

@@ -109,19 +109,24 @@ def judged(accuracy, lead=1.3):
 def test_a_faster_entrant_that_answers_worse_cannot_win():
     verdict, answer = judged(gap(200, a_wrong=40))
     assert (verdict.outcome, verdict.winner, verdict.break_even_share) == ("invalid", None, None)
-    assert answer.sentence == (
-        "No verdict between a and b: a is ahead but answers worse, so it cannot win. On sums, a scores 20.0 points "
-        "below b (95% interval 14.1 to 25.5, 200 questions), which is beyond the 5-point margin."
-    )
+    assert (verdict.reason_code, verdict.reason_figures) == ("less_accurate", {"entrant": "a", "task": "sums"})
+    assert any("20.0 points below b" in detail for detail in answer.details)
     assert judged(gap(200, b_wrong=40), lead=0.7)[0].outcome == "invalid"
     assert judged(gap(200, b_wrong=40), lead=1)[0].outcome == "invalid"
 
 
-def test_a_less_accurate_loser_changes_nothing_and_too_few_questions_warn():
+def test_a_less_accurate_loser_changes_nothing():
     verdict, answer = judged(gap(200, b_wrong=40))
     assert (verdict.winner, answer.warnings) == ("a", [])
-    verdict, answer = judged(gap(10, a_wrong=1))
-    assert (verdict.winner, "too few questions" in answer.warnings[0]) == ("a", True)
+    assert judged(gap(10, b_wrong=1))[0].winner == judged(gap(10))[0].winner == "a"
+
+
+def test_a_leader_that_may_be_less_accurate_is_told_how_many_questions_would_settle_it():
+    doubt = gap(200, a_wrong=16)
+    verdict, _ = judged(doubt)
+    assert (doubt.outcome, doubt.questions_needed > 200) == ("too_few", True)
+    assert (verdict.outcome, verdict.winner, verdict.reason_code) == ("undecided", None, "may_be_less_accurate")
+    assert f"{doubt.questions_needed:,} questions" in verdict.sentence
 
 
 def truncation(reply):

@@ -116,7 +116,11 @@ DECODING = {"efficiency": Efficiency(flops_share=0.05, bandwidth_share=0.8)}
             "--tensor-parallel-size 1",
         ),
         ({"loads": (1,)}, "unsaturated", None),
-        ({"top": {"output_tokens_per_s": 3 * RUN.steps[0].output_tokens_per_s}}, "unsaturated", None),
+        (
+            {"top": {name: 3 * getattr(RUN.steps[0], name) for name in ("output_tokens_per_s", "tokens_per_hour")}},
+            "unsaturated",
+            None,
+        ),
         ({"top": DECODING}, "memory_bound", "--quantization fp8"),
         ({"top": DECODING, "settings": {"quantization": "awq"}}, "memory_bound", "--kv-cache-dtype fp8"),
         (

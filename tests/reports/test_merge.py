@@ -31,7 +31,7 @@ def test_across_runs_the_interval_is_welchs_on_every_round():
     expected = ttest_ind(-np.log(SLOW), -np.log(FAST), equal_var=False).confidence_interval()
     assert (verdict.entrants, verdict.winner) == (("vllm@old", "vllm@new"), "vllm@new")
     assert verdict.interval == pytest.approx(np.exp(expected))
-    assert merged.answers[0].sentence.startswith("vllm@new wins")
+    assert merged.answers[0].sentence.startswith("vllm@new leads at the highest load tried")
     assert len({step.id for step in merged.steps}) == 7
 
 
@@ -49,7 +49,7 @@ def test_a_runs_own_verdict_is_kept():
     [
         ({"gpu": "A100"}, "undecided", "different hardware"),
         ({"model": "other"}, "undecided", "different models"),
-        ({"tokens": 8}, "invalid", "100% and 80% of their cap"),
+        ({"tokens": 8}, "invalid", "80% and 100% of their cap"),
         ({"gaps_ms": {"vllm": [10]}}, "undecided", "one round"),
     ],
 )
@@ -80,7 +80,7 @@ def test_prices_rank_different_gpus_and_no_run_folder_changes():
     finished_run("new", {"vllm": FAST}, gpu="B200")
     before = sorted(Path().glob("*/*"))
     outcome = deadheat("report old new --price-per-gpu-hour vllm=1 --price-per-gpu-hour vllm@new=4")
-    assert "vllm@old is cheaper" in outcome.out
+    assert "vllm@old leads" in outcome.out
     page = Path("merged-report.html").read_text()
     assert "The runs differ in hardware (old: 1 × H100; new: 1 × B200)" in page
     assert sorted(Path().glob("*/*")) == before

@@ -15,8 +15,7 @@ from reports.run import Entrant, StepRecord, Task, Workload
 from reports.steps import summarize_step
 from reports.summary import Check
 from reports.sweeps.rivals import work_pairs
-from tests.doubles.engine_model import Model
-from tests.doubles.model_load import play
+from tests.doubles.model_step import ADMITS, SHORT_REPLIES, play
 from tests.doubles.studies import setups, studied, sweep, swept_summary
 from tests.doubles.summaries import HOSTILE
 
@@ -33,8 +32,8 @@ def gain(factor, size):
 
 
 def played(name, round, model):
-    run = play(model, Schedule(concurrency=16, seconds=6), str(round))
-    where = {"entrant": name, "workload": "chat", "round": round, "load": {"concurrency": 16}}
+    run = play(model, SHORT_REPLIES, Schedule(concurrency=16, seconds=6), str(round))
+    where = {"entrant": name, "workload": "chat", "round": round, "load": Load(concurrency=16)}
     window_ns = tuple(int(edge * 1e9) for edge in run.window_s)
     made_up = {"launch": name, "recording": "", "client": ClientReport(), "status": "complete", "timed": True}
     record = StepRecord(id=f"{name}{round}", window_ns=window_ns, **where, **made_up)
@@ -42,12 +41,11 @@ def played(name, round, model):
     return summarize_step(record, run.observations(), Workload(name="chat", api="chat", description=""), entrant)
 
 
-def test_a_quicker_kernel_in_the_engine_model_is_recovered_and_an_idle_cache_has_no_effect():
+def test_a_quicker_kernel_in_the_engine_model_is_recovered_and_an_idle_factor_has_no_effect():
     draw, by_id, steps = random.Random(0), setups({"kernel": SWITCH, "cache": SWITCH}), []
     for name, swept in by_id.items():
-        model = Model(prefix_caching=swept["cache"] == "on", launch_noise=0.01)  # No prompt shares a prefix.
-        model = model.faster(1.2 if swept["kernel"] == "on" else 1)
-        steps += [played(name, round, model.launched(draw)) for round in range(1, 9)]
+        model = ADMITS.faster(1.2 if swept["kernel"] == "on" else 1)
+        steps += [played(name, round, model.faster(math.exp(draw.gauss(0, 0.01)))) for round in range(1, 9)]
     for measure, planted in [("throughput", 1.2), ("tpot", 1 / 1.2)]:
         found = effects(swept_summary(steps, by_id), measure)
         low, high = found["kernel"].change.interval

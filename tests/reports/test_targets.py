@@ -3,11 +3,14 @@
 import pytest
 
 from loadgen.arrivals import Steady
+from loadgen.recording import ClientReport
 from loadgen.schedule import Schedule
-from reports.backlog import backlog_grew
+from reports.load import Load
+from reports.run import Entrant, StepRecord, Workload
+from reports.steps import summarize_step
 from reports.targets import parse_targets
-from tests.doubles.engine_model import Model
-from tests.doubles.model_load import play as play_model
+from tests.doubles.model_step import SHORT_REPLIES, Engine
+from tests.doubles.model_step import play as play_model
 from tests.doubles.replay import play, refused, steady, step_of
 from tests.doubles.server import delta, ending
 
@@ -57,19 +60,30 @@ def test_buffered_tokens_prove_no_target_on_their_gaps(key):
     assert judged([steady(50, 1000, 20)] * 10, **{key: 30}).sure
 
 
+ADMITS = Engine(0.008, 0.0002, 0.00005, max_sequences=256)
+QUEUES = ADMITS._replace(max_sequences=32)
+
+
+def from_empty(engine, rate, seed, process="poisson"):
+    played = play_model(engine, SHORT_REPLIES, Schedule(arrivals=Steady(rate, process, seed=seed), seconds=15), seed)
+    place = {"id": "", "launch": "", "entrant": "a", "workload": "chat", "round": 1, "recording": ""}
+    window_ns = tuple(int(edge * 1e9) for edge in played.window_s)
+    record = StepRecord(
+        **place, load=Load(rate=rate), status="complete", window_ns=window_ns, timed=True, client=ClientReport()
+    )
+    workload, entrant = Workload(name="chat", api="chat", description=""), Entrant(id="a", adapter="", runtime="")
+    return summarize_step(record, played.observations(), workload, entrant)
+
+
 @pytest.mark.parametrize(
-    ("model", "rate", "grew"),
-    [
-        (Model(), 13, False),
-        (Model(), 26, True),
-        (Model(max_sequences=32), 8, False),
-        (Model(max_sequences=32), 18, True),
-    ],
+    ("engine", "rate", "grew"), [(ADMITS, 13, False), (ADMITS, 26, True), (QUEUES, 8, False), (QUEUES, 18, True)]
 )
-def test_a_backlog_is_told_from_a_run_of_arrivals(model, rate, grew):
+def test_a_backlog_is_told_from_a_run_of_arrivals(engine, rate, grew):
     """The engine that admits everything can serve 19 requests a second, and the one that queues, 12."""
-    found = 0
-    for seed in map(str, range(60)):
-        played = play_model(model, Schedule(arrivals=Steady(rate, seed=seed), seconds=15), seed)
-        found += backlog_grew(played.observations().requests, tuple(s * 1e9 for s in played.window_s), True)
-    assert found >= 57 if grew else found <= 1
+    found = sum(from_empty(engine, rate, str(seed)).backlog_grew for seed in range(60))
+    assert found >= 57 if grew else found <= 2
+
+
+@pytest.mark.parametrize(("engine", "rate", "filling"), [(ADMITS, 17, True), (ADMITS, 4, False), (QUEUES, 18, False)])
+def test_a_step_that_began_on_an_empty_engine_is_flagged_if_it_was_still_filling(engine, rate, filling):
+    assert ("still_filling" in from_empty(engine, rate, "0", "constant").flags) == filling

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from deadheat import Plan, open_run, publish
 from deadheat.cluster.heats import Needs, heats_due
 from deadheat.race.lineup import Lineup
-from reports.run import Launch, Place
+from deadheat.race.scheduler import Scheduler
+from reports.run import Launch, Place, Run
+from reports.sweeps.rivals import baseline
 from tests.doubles.command import deadheat
 from tests.doubles.folders import finished_run
 
@@ -28,7 +30,10 @@ def ran(name, heat, status="ok", **fields):
 def due(engines, room=1, rounds=1, launches=(), **other_needs):
     lineup = Lineup(Plan.from_dict({"rounds": rounds, "engines": engines}), bare=True)
     needs = {entrant.spec.id: other_needs.get(entrant.spec.id, H100) for entrant in lineup.entrants}
-    return list(heats_due(lineup, needs, {H100: room, L4: room}, launches))
+    records = [entrant.record for entrant in lineup.entrants]
+    run = Run(deadheat="", started_at="", plan={}, salt="", rounds=rounds, host=None, entrants=records, workloads=[])
+    wave, base = next(Scheduler(run, None, most_rounds=rounds, seed=0).waves(room=4)), baseline(records)
+    return list(heats_due(wave, base and base.id, needs, {H100: room, L4: room}, launches))
 
 
 def sweep(cells):

@@ -76,6 +76,19 @@ def heats(launches):
     return list(found.values())
 
 
+def test_a_budget_stops_when_more_rounds_cannot_help_and_then_draws_the_curves(cluster, plan):
+    engines = {name: f'env = {{ DOUBLE_TOKEN_MS = "{ms}" }}' for name, ms in (("quick", 5), ("slow", 20))}
+    plan(engines, "seconds = 0.5\nmin_requests = 5\nslo = { ttft_p50_ms = 5000 }", top='budget = "10m"\nrounds = 4')
+    summary = finish(start(cluster, "")).summary
+    rounds = [launch for launch in summary["launches"] if not launch["for_curves"]]
+    assert (summary["stopped"], len(summary["launches"]) - len(rounds)) == ("decided", 2)
+    assert all(len(heat) == 2 for heat in heats(summary["launches"]))
+    listed = {step["launch"] for step in summary["steps"] if step["role"] == "listed"}
+    assert listed == {launch["id"] for launch in summary["launches"] if launch["for_curves"]}
+    assert [capacity["load"] for capacity in summary["capacities"]] == [{"concurrency": 8}] * len(rounds)
+    assert 0 < summary["spent_s"] < 600
+
+
 def test_load_from_two_nodes_is_the_traffic_of_one_process_on_one_clock(cluster, serve):
     Path("prompts.txt").write_text("".join(f"prompt number {n}\n" for n in range(7)))
     Path("mine.py").write_text(PLUG_IN)

@@ -4,14 +4,15 @@ import pytest
 
 from engines.settings import SettingOutcome
 from reports.findings import landmarks
+from reports.findings.bracket import curve, guide_of
 from reports.findings.capacity import find_capacity, find_peak
 from reports.run import Launch
 from tests.doubles.curves import bracketed, entrant, race, step, workload
 
 
-def capacity(*steps, find=find_capacity, launch=None, **fields):
+def capacity(*steps, find=find_capacity, launch=None, guide=(), **fields):
     launch = Launch(id="a", entrant="a", round=1, **launch or {})
-    return find(steps, workload(**fields), entrant(price_per_hour=3.6), launch)
+    return find(curve(steps), workload(**fields), entrant(price_per_hour=3.6), launch, *guide)
 
 
 def test_capacity_is_interpolated_and_priced():
@@ -63,7 +64,7 @@ def test_a_lower_load_that_is_cheaper_is_used_and_named():
     summary = race({"a": [[step(8, 1200), *own] for own in bracketed(1, 1)]})
     found = summary.capacities[0]
     assert (found.load, found.priced_at) == ({"concurrency": 20}, {"concurrency": 8})
-    assert found.tokens_per_hour == 1200 * 3600
+    assert (found.tokens_per_hour, summary.standings[0].load.value) == (1200 * 3600, pytest.approx(8))
     assert summary.answers[0].details == [
         "In 2 of 2 rounds a was cheaper below its capacity, so its figures are from there (concurrency 8)."
     ]
@@ -78,11 +79,36 @@ def test_without_targets_the_peak_is_the_best_step_with_few_errors():
     assert capacity(step(4, kind="rate"), find=find_peak).bound == "at_least"
 
 
+@pytest.mark.parametrize(
+    ("strain", "bound", "load"),
+    [(1.0, "bracketed", 20), (0.95, "bracketed", 20.95), (1.05, "bracketed", 19.13), (0.8, "at_least", 20)],
+)
+def test_one_step_near_the_target_is_slid_onto_it_along_an_earlier_launchs_slope(strain, bound, load):
+    found = capacity(step(20, 1000, strain), guide=[guide_of(bracketed(7))])
+    assert (found.bound, found.load.level) == (bound, pytest.approx(load, abs=0.01))
+    assert found.tokens_per_hour == pytest.approx(3.6e6 * (load / 20) ** 0.495, rel=1e-3)
+
+
+def test_a_slide_never_goes_below_one_user():
+    assert capacity(step(1, strain=1.05), guide=[guide_of(bracketed(1))]).bound == "none"
+
+
+def test_a_rate_is_read_from_what_was_served_and_scouts_are_on_no_curve():
+    rates = [
+        step(rate, 100 * served, strain, kind="rate", served_per_s=served)
+        for rate, served, strain in [(10, 9, 0.5), (11, 10, 1.5)]
+    ]
+    found = capacity(step(64, 5000, role="scout"), *rates, step(99, 9000, kind="rate", role="bill"))
+    assert (found.load, found.tokens_per_hour) == ({"rate": 9.5}, pytest.approx(950 * 3600))
+    with pytest.raises(TypeError):
+        capacity(step(64), *rates)
+
+
 def test_the_knee_the_first_queue_and_the_sustained_rate():
     rows = [(1, 100, 50, 1000), (4, 380, 55, 1050), (16, 1000, 120, 1600), (64, 1100, 4000, 5800)]
-    curve = [step(load, tokens, ttft_ms=ttft, e2e_ms=e2e) for load, tokens, ttft, e2e in rows]
-    assert (landmarks.knee(curve), landmarks.knee(curve[:3])) == (16, None)
-    assert (landmarks.queues_from(curve), landmarks.queues_from(curve[:3])) == (64, None)
+    steps = [step(load, tokens, ttft_ms=ttft, e2e_ms=e2e) for load, tokens, ttft, e2e in rows]
+    assert (landmarks.knee(steps), landmarks.knee(steps[:3])) == (16, None)
+    assert (landmarks.queues_from(steps), landmarks.queues_from(steps[:3])) == (64, None)
     rates = [step(rate, 100 * rate, kind="rate", ttft_ms=50, backlog_grew=rate > 8) for rate in (4, 8, 16)]
     assert (landmarks.sustained(rates), landmarks.queues_from(rates)) == (8, 16)
     assert (landmarks.in_most_rounds([16, None, 32]), landmarks.in_most_rounds([16, None])) == (16, None)

@@ -31,8 +31,8 @@ def test_a_winner_is_called_cheaper_only_with_prices():
     lead = "it serves 30% more tokens per GPU-hour than b (95% interval 27% to 33%, 4 rounds)."
     assert said(two()) == ("winner", "a", f"a wins {AT}: {lead}")
     assert two().answers[0].details == ["b would break even at 77% of what a GPU-hour costs for a."]
-    summary = two(entrants=priced(2, 2))
-    assert said(summary) == ("winner", "a", f"a is cheaper {AT}: {lead}")
+    summary, costs = two(entrants=priced(2, 2)), "A million output tokens cost 0.427 on a and 0.556 on b."
+    assert said(summary) == ("winner", "a", f"a is cheaper {AT}: {lead} {costs}")
     assert summary.answers[0].details == ["b would break even at 1.54 an hour, 77% of its price."]
 
 
@@ -46,7 +46,7 @@ def test_the_faster_loses_at_twice_the_price_and_breaks_even_where_it_is_told():
     summary = two(entrants=priced(4, 2))
     assert said(summary)[2] == (
         f"b is cheaper {TARGET} (b at concurrency 20, a at concurrency 20): it costs 35% less per output token "
-        "than a (95% interval 34% to 36%, 4 rounds)."
+        "than a (95% interval 34% to 36%, 4 rounds). A million output tokens cost 0.855 on a and 0.556 on b."
     )
     even = summary.verdicts[0].break_even_price_per_hour
     assert two(entrants=priced(even, 2)).verdicts[0].ratio == pytest.approx(1)
@@ -85,8 +85,15 @@ def test_undecided_says_how_many_rounds_it_would_take():
     assert said(two((1.0, 1.1, 1.02, 1.08))) == (
         "undecided",
         None,
-        f"Undecided {AT}: a serves 4.9% more tokens per GPU-hour than b (95% interval −2.4% to 13%, 4 rounds), "
-        "but launches vary by more than the lead. A fresh run would need about 10 rounds.",
+        f"Undecided {AT}, but any lead is under 13%: a serves 4.9% more tokens per GPU-hour than b (95% interval "
+        "−2.4% to 13%, 4 rounds). To settle it, race again with about 10 rounds.",
+    )
+
+
+def test_an_interval_too_wide_to_mean_anything_is_not_shown():
+    assert said(two((2, 6), (1, 1)))[2] == (
+        f"Undecided {AT}: there were too few rounds to tell. So far a serves 246% more tokens per GPU-hour than b "
+        "(2 rounds). To settle it, race again with about 6 rounds."
     )
 
 
@@ -95,7 +102,7 @@ def test_one_round_names_no_winner():
         "undecided",
         None,
         f"Undecided {AT}: a serves 100% more tokens per GPU-hour than b, but one round cannot show how much "
-        "launches vary; run at least two.",
+        "launches vary. Race again with at least two rounds.",
     )
     assert said(race({"a": bracketed(1), "b": never(1)}))[:2] == ("undecided", None)
 
@@ -112,8 +119,8 @@ def test_a_lower_bound_can_win_but_never_lose_or_tie():
         "per GPU-hour than b (95% interval 27% to 33%, 4 rounds)."
     )
     for other in (bracketed(*AHEAD), bracketed(*LEVEL), at_least(*AHEAD)):
-        outcome, winner, sentence = said(race({"a": at_least(*LEVEL), "b": other}))
-        assert (outcome, winner, "lower bound" in sentence) == ("undecided", None, True)
+        (verdict,) = race({"a": at_least(*LEVEL), "b": other}).verdicts
+        assert (verdict.outcome, verdict.winner, verdict.reason_code) == ("undecided", None, "top_load_passed")
 
 
 def test_never_meeting_the_targets_loses_without_a_ratio():
@@ -125,9 +132,8 @@ def test_never_meeting_the_targets_loses_without_a_ratio():
 
 
 def test_too_few_requests_give_no_figure():
-    assert said(race({"a": bracketed(2, 2, sure=False), "b": bracketed(1, 1)}))[2] == (
-        f"Undecided between a and b {TARGET}: for a, the loads that decide had too few requests, or buffered tokens."
-    )
+    (verdict,) = race({"a": bracketed(2, 2, sure=False), "b": bracketed(1, 1)}).verdicts
+    assert (verdict.ratio, verdict.reason_code, verdict.reason_figures) == (None, "too_few_requests", {"of": "a"})
 
 
 def test_there_is_no_outcome_before_the_last_round():
@@ -142,17 +148,9 @@ def failed(name, entrants=("a", "b")):
 @pytest.mark.parametrize("status", ["complete", "stopped"])
 def test_unequal_work_is_invalid(status):
     summary = two(checks=failed("same_work"), status=status)
-    assert said(summary) == ("invalid", None, "No verdict between a and b: they did unequal work.")
+    sentence = "No verdict between a and b: they did unequal work. Do what the failed check advises, and race again."
+    assert said(summary) == ("invalid", None, sentence)
     assert summary.verdicts[0].ratio is None
-
-
-def test_a_client_at_its_limit_is_invalid_only_on_the_steps_that_decide():
-    limited = {"flags": ["client_limited"]}
-    assert said(race({"a": bracketed(*AHEAD, **limited), "b": bracketed(*LEVEL)}))[2] == (
-        "No verdict between a and b: the load generator was at its limit for a at concurrency 16."
-    )
-    beyond = [[*own, step(256, strain=9, **limited)] for own in bracketed(*AHEAD)]
-    assert said(race({"a": beyond, "b": bracketed(*LEVEL)}))[0] == "winner"
 
 
 @pytest.mark.parametrize("checks", [*map(failed, ["cache", "settings", "client"]), failed("same_work", "ac")])
@@ -192,14 +190,16 @@ def test_a_target_that_was_not_searched_for_gives_only_brackets():
 
 def test_a_race_of_one_and_its_bill():
     machine = {"a": {"gpu_count": 2, "price_per_hour": 3.6}}
-    (answer,) = race({"a": bracketed(0.99, 1, 1.01)}, entrants=machine, peak_requests_per_s=25).answers
+    (answer,) = race({"a": bracketed(0.99, 1, 1.01, kind="rate")}, entrants=machine, peak_requests_per_s=25).answers
     assert answer.sentence == (
         "a serves 1.80M tokens per GPU-hour (95% interval 1.76M to 1.85M, 3 rounds), at 1.00 per million output "
-        f"tokens, {TARGET} (a at concurrency 20)."
+        f"tokens, {TARGET} (a at rate 19.6/s)."
     )
-    assert answer.details == ["For a peak of 25 requests a second, a needs 6 GPUs, for 7,884 a month."]
-    (answer,) = race({"a": at_least(1)}, peak_requests_per_s=10).answers
-    assert answer.details == ["For a peak of 10 requests a second, a needs at most 1 GPU."]
+    assert answer.details == [
+        "For a peak of 25 requests a second, a needs 6 GPUs, for 7,884 a month. One copy serves 9.89 a second when they arrive at random."
+    ]
+    (answer,) = race({"a": [[step(10, kind="rate")]]}, peak_requests_per_s=10).answers
+    assert answer.details[0].startswith("For a peak of 10 requests a second, a needs at most 1 GPU.")
 
 
 def test_a_crossover_must_hold_in_more_than_one_round():
