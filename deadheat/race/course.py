@@ -1,5 +1,6 @@
 """Which steps one launch runs on one workload. It sends nothing itself, so a simulation can drive it too."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import geometric_mean
@@ -10,7 +11,17 @@ from deadheat.race.windows import Windows
 from deadheat.race.workloads import PreparedWorkload
 from loadgen import limits
 from loadgen.schedule import Schedule, WarmStart
-from reports.findings.bracket import Crossing, bracket, cheapest, crossing, curve, few_errors, guide_of, throughput
+from reports.findings.bracket import (
+    Crossing,
+    bracket,
+    cheapest,
+    crossing,
+    curve,
+    few_errors,
+    guide_of,
+    passes,
+    throughput,
+)
 from reports.findings.saturation import is_saturated
 from reports.load import Load
 from reports.run import ON_THE_CURVE, Role
@@ -59,7 +70,7 @@ class Course:
             if not any((step.load, step.role) == (load, "listed") for step in self.steps):
                 lifetime_s = self._lifetime_s(load)
                 schedule = self.windows.listed(self.workload.schedule(load, self.seed), lifetime_s)
-                if not fits((schedule.seconds or 0) + 2 * lifetime_s):
+                if not fits((schedule.seconds or self.workload.whole_s(load)) + 2 * lifetime_s):
                     return
                 if self.workload.starts_warm:
                     self._scout_for(load.level)
@@ -96,7 +107,11 @@ class Course:
 
     def _search_rates(self, role: Role) -> None:
         roles, workload = [role] if role == "bill" else ON_THE_CURVE, self.workload
-        if not (closed := self._closed_knee()) or not (served := closed.read(lambda step: step.served_per_s)):
+        closed = self._closed_knee()
+        served = closed and closed.read(lambda step: step.served_per_s)
+        if not (closed and served and (closed.slope or passes(closed.step))):
+            if role == "search" and not curve(self.steps):  # Not even one user passed. One step puts that on the curve.
+                self._run_rate(min(served or math.inf, workload.levels[0]), role, 1)
             return
         is_random = role == "bill" or not workload.record.has_even_arrivals
         knees = self._knees(roles)
@@ -112,10 +127,14 @@ class Course:
             min_requests=self.windows.wanted_requests,
         )
         while rate := search.next_level(self.steps):
-            load = Load(rate=rate)
-            schedule = workload.schedule(load, self.seed, for_bill=role == "bill")
-            schedule = self._started_warm(schedule, rate, closed.level * (_RANDOM_CROWD if is_random else STRIDE))
-            self._run(load, role, self.windows.of_rate(schedule, self._lifetime_s(Load(concurrency=closed.level))))
+            self._run_rate(rate, role, closed.level, _RANDOM_CROWD if is_random else STRIDE)
+
+    def _run_rate(self, rate: float, role: Role, users: float, share: float = 1) -> None:
+        """It starts with at most a `share` of the `users` that met the targets in a closed loop."""
+        load = Load(rate=float(f"{rate:.3g}"))
+        schedule = self.workload.schedule(load, self.seed, for_bill=role == "bill")
+        schedule = self._started_warm(schedule, rate, share * users)
+        self._run(load, role, self.windows.of_rate(schedule, self._lifetime_s(Load(concurrency=users))))
 
     def _search_shapes(self) -> None:
         """A trace, a ramp or a spike is run whole at each level."""
@@ -160,8 +179,8 @@ class Course:
     def _first_users(self) -> float:
         """As many as a GPU usually takes, but no more than a slow engine could serve within a step."""
         workload = self.workload
-        limits = [_FIRST_USERS, *(self.windows.longest_s * users / life_s for users, life_s in self.warm_up.items())]
-        return min(*limits, workload.demand.top_concurrency if workload.plan.concurrency else _FIRST_USERS)
+        in_time = (self.windows.longest_s * users / life_s for users, life_s in self.warm_up.items())
+        return min(_FIRST_USERS, *in_time, workload.demand.top_concurrency if workload.plan.concurrency else math.inf)
 
     def _knees(self, roles: Sequence[Role]) -> list[float]:
         """The load at which each earlier launch was cheapest or, if none passed, the lowest that it tried."""

@@ -91,7 +91,8 @@ class Lineup:
         return among(self.venue.gpus, in_use) if in_use else []
 
     def windows(self, workload: PreparedWorkload) -> Windows:
-        return Windows.within(workload.plan, self.plan.budget_s, self._entrant_count, len(self.workloads))
+        budget_s = None if workload.as_listed else self.plan.budget_s
+        return Windows.within(workload.plan, budget_s, self._entrant_count, len(self.workloads))
 
     def plan_problems(self) -> list[str]:
         problems = list(self._setbacks)

@@ -52,7 +52,7 @@ class Scheduler:
         rounds = [due for due in run.planned if not due.for_curves]
         names = {entrant.id for entrant in run.entrants} - unstartable
         if run.budget_s and len(rounds) >= FEWEST_ROUNDS:
-            names &= still_in_question(self._summary())
+            names = still_in_question(self._summary(), {name for name in names if not self._keeps_failing(name)})
         run.stopped = self._why_stop(rounds, names)
         if run.stopped:
             return self._plan_curves()
@@ -61,6 +61,10 @@ class Scheduler:
             self._add(names)
         run.rounds = sum(not due.for_curves for due in run.planned)
         return True
+
+    def _keeps_failing(self, name: str) -> bool:
+        ended = [x.status for x in self._run.launches if x.entrant == name and x.status in ("ok", "failed")]
+        return "ok" not in ended[-2:]
 
     def _why_stop(self, rounds: list[Round], names: set[str]) -> Stopped | None:
         if self._run.budget_s and not names:
@@ -79,6 +83,7 @@ class Scheduler:
         if not run.budget_s or not any(w.searched for w in run.workloads) or any(r.for_curves for r in run.planned):
             return False
         startups_s = {launch.entrant: launch.startup_s or 0 for launch in run.launches if launch.status == "ok"}
+        startups_s = {name: seconds for name, seconds in startups_s.items() if not self._keeps_failing(name)}
         if not startups_s or sum(startups_s.values()) + _LEAST_FOR_CURVES_S * len(startups_s) > self.left_s():
             return False
         self._add(set(startups_s), for_curves=True)

@@ -81,6 +81,10 @@ class PreparedWorkload:
             return Schedule(arrivals=Shaped(Steady(1, *pattern), phases), max_open=plan.max_open)
         return replace(steady, arrivals=Steady(load.level, *pattern), max_open=plan.max_open)
 
+    def whole_s(self, load: Load) -> float:
+        """How long a trace, a ramp or a spike goes on arriving."""
+        return self.content.trace_s / load.level if self.content.trace else self.plan.seconds or DEFAULT_SECONDS
+
     def traffic(self, seeds: Seeds, schedule: Schedule) -> Traffic:
         traffic, tokens = self.content.traffic(seeds), self.content.pilot_tokens
         if not (tokens and schedule.seconds):

@@ -26,6 +26,7 @@ class Launches:
         for step in (*summary.steps, *summary.control_steps):
             if step.workload == workload.name:
                 self._steps[step.entrant, step.round, step.launch if step.launch in controls else None].append(step)
+        self._by_id = {step.id: step for steps in self._steps.values() for step in steps}
         self._ended: dict[str, list[Launch]] = defaultdict(list)
         for launch in sorted(summary.launches, key=lambda launch: launch.round):
             if launch.status in ("ok", "failed") or launch.died:
@@ -46,9 +47,12 @@ class Launches:
         return self._side(first, _rounds([ours[round] for round in sorted(ours)])), self.side(second)
 
     def curves(self, entrant: Entrant) -> list[list[Step]]:
-        """Of each launch that ran the listed loads or, if none did, of the first: it scouted the widest."""
-        every = [curve(self._steps[_key(launch)]) for launch in self._ended[entrant.id] if launch.status == "ok"]
-        return [steps for steps in every if any(step.role == "listed" for step in steps)] or every[:1]
+        """One for each launch. With a budget only one is whole: the first launch's, with the launch for the curves."""
+        finished = [launch for launch in self._ended[entrant.id] if launch.status == "ok"]
+        if not self._summary.budget_s:
+            return [curve(self._steps[_key(launch)]) for launch in finished]
+        widest = [*finished[:1], *(launch for launch in finished if launch.for_curves)]
+        return [curve(step for launch in widest for step in self._steps[_key(launch)])]
 
     def at_random_arrivals(self, entrant: Entrant) -> list[Capacity]:
         """Its capacity in each launch that ran steps for the bill."""
@@ -61,19 +65,21 @@ class Launches:
 
     def _side(self, entrant: Entrant, rounds: Sequence[Launch]) -> Side:
         capacities = [self._capacity(entrant, launch) for launch in rounds]
-        deciding = {step_id for capacity in capacities for step_id in capacity.steps}
+        deciding = dict.fromkeys(step_id for capacity in capacities for step_id in capacity.steps)
         return Side(
             summary=self._summary,
             workload=self._workload,
             entrant=entrant,
             launches=self._ended[entrant.id],
             capacities=capacities,
-            deciding=[step for launch in rounds for step in self._steps[_key(launch)] if step.id in deciding],
+            deciding=[self._by_id[step_id] for step_id in deciding],
         )
 
     def _capacity(self, entrant: Entrant, launch: Launch) -> Capacity:
         if (key := _key(launch)) not in self._found:
             steps, workload = curve(self._steps[key]), self._workload
+            if workload.slo and not workload.searched and self._summary.budget_s:
+                steps = _extended(steps, self.curves(entrant)[0])
             if workload.slo:
                 self._found[key] = find_capacity(steps, workload, entrant, launch, self._guide(entrant))
             else:
@@ -85,6 +91,14 @@ class Launches:
             rounds = _rounds(self._ended[entrant.id])
             self._guides[entrant.id] = guide_of(curve(self._steps[_key(launch)]) for launch in rounds)
         return self._guides[entrant.id]
+
+
+def _extended(steps: list[Step], whole: Sequence[Step]) -> list[Step]:
+    """A budget's later launches ran only near their own targets. To bracket others, they borrow the loads beyond."""
+    if not steps:
+        return steps
+    lower, higher = ([s for s in whole if s.load < steps[0].load], [s for s in whole if steps[-1].load < s.load])
+    return [*lower, *steps, *higher]
 
 
 def _rounds(launches: Sequence[Launch]) -> list[Launch]:

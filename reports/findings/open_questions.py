@@ -14,21 +14,21 @@ _EARLY_CONFIDENCE = 0.99
 _ROUNDS_MAY_CURE = {"no_rounds", "one_round", "within_noise", "within_margin"}
 
 
-def still_in_question(summary: Summary) -> set[str]:
-    return {name for workload in summary.workloads for name in _on_workload(summary, workload)}
+def still_in_question(summary: Summary, able: set[str]) -> set[str]:
+    """Of those that are `able` to run again."""
+    return {name for workload in summary.workloads for name in _on_workload(summary, workload, able)}
 
 
-def _on_workload(summary: Summary, workload: Workload) -> set[str]:
+def _on_workload(summary: Summary, workload: Workload, able: set[str]) -> set[str]:
     launches, entrants = Launches(summary, workload), {entrant.id: entrant for entrant in summary.entrants}
-    ever_ran = {launch.entrant for launch in summary.launches if launch.status == "ok"}
     pairs = rivals(summary.entrants)
     rule = Rule(
         metric=primary_metric(summary.entrants), margin=summary.margin, pairs=len(pairs), confidence=_EARLY_CONFIDENCE
     )
-    met = [launches.paired(entrants[a], entrants[b]) for a, b in pairs if {a, b} <= ever_ran]
+    met = [launches.paired(entrants[a], entrants[b]) for a, b in pairs if {a, b} <= able]
     verdicts = [decide(*sides, rule) for sides in met]
-    if not verdicts or any(verdict.reason_code == "needs_prices" for verdict in verdicts):
-        return {name for name in ever_ran if _is_vague(launches.side(entrants[name]), summary.margin)}
+    if not pairs or any(verdict.reason_code == "needs_prices" for verdict in verdicts):
+        return {name for name in able if _is_vague(launches.side(entrants[name]), summary.margin)}
 
     unsettled = [v for v, sides in zip(verdicts, met, strict=True) if _is_open(v, sides, summary.margin)]
     if not baseline(summary.entrants):  # In a sweep every entrant's place matters. Elsewhere, only the winner's does.
@@ -44,7 +44,9 @@ def _is_open(verdict: Verdict, sides: tuple[Side, Side], margin: float) -> bool:
     low, high = verdict.interval
     if verdict.outcome == "dead_heat" or max(low, 1 / high) > 1 + margin:
         return False
-    return high / low > _as_narrow_as_it_gets(max(side.shared_error for side in sides))
+    return high / low / (sides[0].headroom * sides[1].headroom) > _as_narrow_as_it_gets(
+        max(side.shared_error for side in sides)
+    )
 
 
 def _is_vague(side: Side, margin: float) -> bool:

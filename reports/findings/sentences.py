@@ -164,8 +164,8 @@ def of_bill(standing: Standing, workload: Workload) -> str | None:
     peak = f"{workload.peak_requests_per_s:,g} requests a second"
     if not standing.replicas_needed:
         return (
-            f"{standing.entrant} has no bill for {peak}: that takes a capacity at random arrivals, which this run "
-            "did not find. Race again in timed steps, without --bare."
+            f"{standing.entrant} has no bill for {peak}: this run found no capacity at random arrivals. That takes "
+            "timed steps without --bare, and targets that some rate can meet."
         )
     count, thing = (standing.gpus_needed, "GPU") if standing.gpus_needed else (standing.replicas_needed, "replica")
     needs = f"{'at most ' if standing.bill_is_at_most else ''}{count:,} {thing}{'s' if count > 1 else ''}"

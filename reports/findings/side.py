@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, geometric_mean
 
 from reports.findings.reasons import Reason
 from reports.findings.values import Capacity
@@ -45,6 +45,11 @@ class Side:
         if not (arrivals and workload.searched) or workload.has_even_arrivals:
             return workload.shared_error
         return workload.shared_error * math.sqrt(max(ENOUGH_ARRIVALS / max(fmean(arrivals), 1), 1))
+
+    @property
+    def headroom(self) -> float:
+        """How many times its figure the true one may be, for want of a narrower bracket."""
+        return geometric_mean(capacity.headroom or 1 for capacity in self.capacities)
 
     def has(self, bound: str) -> bool:
         return any(capacity.bound == bound for capacity in self.capacities)

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import geometric_mean
 
 from reports.findings.accuracy import accuracy_in_doubt
+from reports.findings.bracket import few_errors, throughput
 from reports.findings.faults import obstacle
 from reports.findings.intervals import CONFIDENCE, Ratio
 from reports.findings.reasons import Reason
@@ -84,7 +84,7 @@ def interval_of(above: Side, below: Side, rule: Rule) -> tuple[float, float] | N
     """It also spans what a bracket hides: below a cliff of errors, every round rounds capacity down alike."""
     if not (interval := ratio_of(above, below, rule.metric).interval(rule.pairs, rule.confidence)):
         return None
-    up, down = (geometric_mean(found.headroom or 1 for found in side.capacities) for side in (above, below))
+    up, down = above.headroom, below.headroom
     if rule.metric == COST:
         up, down = down, up
     return interval[0] / down, interval[1] * up
@@ -137,12 +137,26 @@ def _by_default(verdict: Verdict, sides: Sequence[Side]) -> None:
     if wavering := [side for side in failing if any(found.bound != "none" for found in side.capacities)]:
         verdict.ends("undecided", Reason("met_in_some_rounds", {"of": wavering[0].name}))
     elif len(failing) == 1:
-        verdict.winner = next(side.name for side in sides if side is not failing[0])
-        verdict.ends("winner", failing[0].why("none"))
+        (passing,) = (side for side in sides if side is not failing[0])
+        if _may_pass_lower(failing[0], passing, verdict.metric):
+            verdict.ends("undecided", Reason("brackets_overlap"))
+        else:
+            verdict.winner = passing.name
+            verdict.ends("winner", failing[0].why("none"))
     else:
         reason = failing[0].why("none")
         alike = reason.code == failing[1].why("none").code
         verdict.ends("undecided", Reason(reason.code, {"of": "both"}) if alike else reason)
+
+
+def _may_pass_lower(failing: Side, passing: Side, metric: MetricName) -> bool:
+    """Whether a lighter load than any that was tried might meet the targets, and still be the cheaper."""
+    lightest = [step for step in failing.deciding if step.load != {"concurrency": 1} and few_errors(step)]
+    if failing.workload.searched or not lightest:
+        return False
+    paid_for = {COST: 1e6 * (failing.entrant.price_per_hour or 1), "tokens_per_gpu_hour": failing.entrant.gpu_count}
+    at_most = max(map(throughput, lightest)) / (paid_for.get(metric) or 1)
+    return any(at_most >= (merit(found, metric) or 0) for found in passing.capacities)
 
 
 def _by_ratio(verdict: Verdict, first: Side, second: Side, rule: Rule) -> None:
@@ -163,7 +177,8 @@ def _by_ratio(verdict: Verdict, first: Side, second: Side, rule: Rule) -> None:
         verdict.outcome = "dead_heat"
     elif least_lead <= 1:
         verdict.ends("undecided", Reason("within_noise"))
-        verdict.rounds_needed = ratio.rounds_needed(rule.margin, rule.pairs)
+        if max(ratio.value, 1 / ratio.value) > first.headroom * second.headroom:  # No round narrows a bracket.
+            verdict.rounds_needed = ratio.rounds_needed(rule.margin, rule.pairs)
     elif least_lead <= 1 + rule.margin and not (first.is_relaunched and second.is_relaunched):
         verdict.ends("undecided", Reason("within_margin"))
     else:

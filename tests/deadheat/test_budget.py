@@ -160,3 +160,14 @@ def test_the_exit_code_is_1_if_most_requests_fail_and_4_if_no_load_meets_the_tar
     assert (failing.code, failing.step["requests"]["ok"]) == (1, 1)
     slow = serve(lambda exchange: exchange.stream(ttft=0.05))
     assert deadheat(f"run --url {slow.url} {QUICK} --requests 6 --slo ttft_p50_ms=1 --out slow").code == 4
+
+
+def test_a_budget_is_not_spent_on_a_race_whose_rival_keeps_failing(serve):
+    async def refusing_later(exchange):
+        await (exchange.reply(400, {}) if Path("out/summary.json").exists() else exchange.stream())
+
+    workload = SMALL + "concurrency = [1, 2, 3]\nrequests = 3"
+    outcome = race(plan('budget = "10m"', workload, a=serve(refusing_later), b=serve()))
+    statuses = [launch["status"] for launch in outcome.summary["launches"] if launch["entrant"] == "a"]
+    assert (outcome.code, statuses, outcome.summary["rounds"]) == (1, ["ok", "failed", "failed"], 3)
+    assert [step["load"]["concurrency"] for step in outcome.summary["steps"] if step["entrant"] == "b"] == [1, 2, 3] * 3

@@ -3,8 +3,10 @@
 from statistics import fmean, median
 
 import pytest
+from msgspec.structs import replace
 
 from bench.verdicts import Case, tally
+from reports.findings.conclude import conclude
 from reports.load import Load
 from tests.doubles.engine_model import Engine, Job, Model
 from tests.doubles.model_race import CLOSED, RATE, SHIPPED, Track, hold
@@ -80,6 +82,22 @@ def test_the_load_that_is_reported_for_an_overflowing_cache_holds_for_ten_minute
     strain, tokens_per_s = hold(PREEMPTS, track.traffic, Load(concurrency=standing.load.value), 600)
     assert strain < 1
     assert standing.tokens_per_hour.value / 3600 == pytest.approx(tokens_per_s, rel=0.02)
+
+
+def test_a_race_with_a_budget_is_judged_at_other_targets_by_its_whole_curve():
+    summary = Track(CLOSED, budget="30m").race([ADMITS.faster(1.2), ADMITS._replace(max_sequences=48)], "0")
+    for step in summary.steps:
+        strain = max(step.ttft_ms.p95 / 500, step.tpot_ms.p95 / 25)
+        step.targets = replace(step.targets, strain=strain, met=strain <= 1)
+    workloads = [replace(summary.workloads[0], searched=False)]
+    again = conclude(replace(summary, workloads=workloads, capacities=[], standings=[], verdicts=[], answers=[]))
+    assert (again.verdicts[0].winner, {found.bound for found in again.capacities}) == ("a", {"bracketed"})
+
+
+def test_a_target_that_one_user_misses_is_not_searched_for_at_ever_lower_rates():
+    summary = Track(RATE | {"slo": {"tpot_p95_ms": 5}}, budget="30m").race([ADMITS, QUEUES], "0")
+    assert (summary.verdicts[0].reason_code, summary.spent_s < 1800) == ("never_met", True)
+    assert [step.round for step in summary.steps if step.entrant == "a" and step.role == "search"] == [1, 2]
 
 
 def drained(jobs, **fields):

@@ -197,3 +197,11 @@ def test_a_closed_loop_alone_gives_no_bill():
     assert (summary.standings[0].replicas_needed, len(summary.answers[0].details)) == (None, 1)
     billed = [[*own, step(8, 800, kind="rate", role="bill")] for own in bracketed(1, 1)]
     assert race({"a": billed}, peak_requests_per_s=25).standings[0].replicas_needed == 4
+
+
+def test_failing_at_the_lightest_load_that_was_tried_is_no_loss_if_a_lighter_one_could_win():
+    def against(tokens_per_s):
+        failing = [[step(64, tokens_per_s, 2.0)] for _ in range(2)]
+        return race({"a": failing, "b": bracketed(1, 1)}, searched=False).verdicts[0]
+
+    assert (against(5000).reason_code, against(800).winner) == ("brackets_overlap", "b")
