@@ -45,8 +45,16 @@ def memory_used(gpus: Sequence[str]) -> dict[str, int]:
     if not gpus:
         return {}
     with opened(gpus) as (nvml, handles):
-        used = (nvml.nvmlDeviceGetMemoryInfo(handle).used // _MIB for handle in handles)
+        used = (memory_info(nvml, handle).used // _MIB for handle in handles)
         return dict(zip(gpus, used, strict=True))
+
+
+def memory_info(nvml: Any, handle: Any) -> Any:
+    """`total` and `used` in bytes, as nvidia-smi gives them. NVML's older call counts the driver's reserve as used."""
+    try:
+        return nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2)
+    except nvml.NVMLError:
+        return nvml.nvmlDeviceGetMemoryInfo(handle)
 
 
 def wait_for_baseline(baseline: dict[str, int], timeout_s: float = 120) -> None:

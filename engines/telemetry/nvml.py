@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from engines.gpu import opened
+from engines.gpu import memory_info, opened
 from engines.telemetry.sampler import Source
 from engines.telemetry.vocabulary import CardSample, GpuSample
 from loadgen.errors import InputError
@@ -40,17 +40,25 @@ def interconnect(gpus: Sequence[str]) -> str | None:
 
 
 def _read(nvml: Any, handle: Any) -> CardSample:
-    rates, memory = _ask(nvml, ["UtilizationRates"], handle), _ask(nvml, ["MemoryInfo"], handle)
+    rates = _ask(nvml, ["UtilizationRates"], handle)
     reasons = _ask(nvml, ["CurrentClocksEventReasons", "CurrentClocksThrottleReasons"], handle)
     return CardSample(
         utilization=rates.gpu / 100 if rates else None,
-        memory_share=memory.used / memory.total if memory else None,
+        memory_share=_memory_share(nvml, handle),
         power_w=_from_milli(_ask(nvml, ["PowerUsage"], handle)),
         energy_j=_from_milli(_ask(nvml, ["TotalEnergyConsumption"], handle)),
         sm_clock_mhz=_ask(nvml, ["ClockInfo"], handle, nvml.NVML_CLOCK_SM),
         temperature_c=_ask(nvml, ["TemperatureV", "Temperature"], handle, nvml.NVML_TEMPERATURE_GPU),
         throttled=None if reasons is None else [name for name, bits in _THROTTLES.items() if reasons & bits],
     )
+
+
+def _memory_share(nvml: Any, handle: Any) -> float | None:
+    try:
+        memory = memory_info(nvml, handle)
+    except nvml.NVMLError:
+        return None
+    return float(memory.used / memory.total)
 
 
 def _ask(nvml: Any, names: Sequence[str], *arguments: Any) -> Any:

@@ -17,6 +17,8 @@ class Card:
     used_mib: int = 500
     name: str = "NVIDIA H100 80GB HBM3"
     total_mib: int = 81559
+    reserved_mib: int = 480
+    """The driver's own, which the first version of the memory call counts as used."""
     next_readings: list[int] = field(default_factory=list)
     """Each session with the library moves `used_mib` on to the next of these."""
     watts: int = 400
@@ -29,6 +31,7 @@ class Card:
 
 class Nvml:
     NVMLError = NVMLError
+    nvmlMemory_v2 = 0x02000028
     NVML_CLOCK_SM, NVML_TEMPERATURE_GPU, NVML_P2P_CAPS_INDEX_NVLINK = 1, 0, 2
     NVML_P2P_STATUS_OK, NVML_P2P_STATUS_NOT_SUPPORTED, NVML_P2P_STATUS_UNKNOWN = 0, 5, 6
 
@@ -63,8 +66,10 @@ class Nvml:
     def nvmlDeviceGetName(self, card):
         return self._answer(card.name)
 
-    def nvmlDeviceGetMemoryInfo(self, card):
-        return self._answer(SimpleNamespace(total=card.total_mib * MIB, used=card.used_mib * MIB))
+    def nvmlDeviceGetMemoryInfo(self, card, version=None):
+        used_mib = card.used_mib + (0 if version else card.reserved_mib)
+        memory = SimpleNamespace(total=card.total_mib * MIB, used=used_mib * MIB)
+        return self._if_supported(card, "memory_v2" if version else "memory", memory)
 
     def nvmlDeviceGetUtilizationRates(self, card):
         return self._if_supported(card, "utilization", SimpleNamespace(gpu=card.busy_percent, memory=40))

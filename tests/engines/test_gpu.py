@@ -24,6 +24,11 @@ def test_gpus_are_found_by_index_or_uuid(nvml):
     assert not nvml.open
 
 
+def test_the_drivers_reserve_counts_as_used_only_if_the_driver_cannot_tell_it_apart(nvml):
+    nvml.cards[1].unsupported = ("memory_v2",)
+    assert gpu.memory_used(["0", "1"]) == {"0": 500, "1": 500 + nvml.cards[1].reserved_mib}
+
+
 def test_an_absent_gpu_is_named_beside_those_present(nvml):
     with pytest.raises(InputError, match=r"no GPU 2: this machine has 0 \(NVIDIA H100"):
         gpu.describe(["2"])

@@ -23,10 +23,10 @@ def process_ids():
 
 
 @contextlib.contextmanager
-def following(*fields):
-    """A list that grows by ten rows a second: the time in nanoseconds, and then the fields."""
+def following(*fields, every_ms=100):
+    """A list that grows by a row for each sample: the time in nanoseconds, and then the fields."""
     rows = []
-    with subprocess.Popen([*_command(fields), "--loop-ms=100"], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*_command(fields), f"--loop-ms={every_ms}"], stdout=subprocess.PIPE, text=True) as process:
 
         def read():
             for line in process.stdout:

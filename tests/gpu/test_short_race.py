@@ -52,7 +52,7 @@ def race(card, tmp_path_factory):
     (folder / "benchmarks.toml").write_text(plan(card.uuid))
     before_mib = smi.used_mib()
     try:
-        with smi.following("memory.used") as memory:
+        with smi.following("memory.used", every_ms=500) as memory:
             command = [sys.executable, "-m", "deadheat", "run", "--out", "out"]
             ran = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     finally:
