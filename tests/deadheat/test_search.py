@@ -76,7 +76,7 @@ def test_a_cliff_of_errors_is_bisected_to_two_percent(limit):
 
 def test_a_peak_of_throughput_below_capacity_is_found_too():
     def overflowing(load):
-        return {"strain": load / 200, "tokens_per_s": load if load <= 150 else 120}
+        return {"strain": load / 200, "tokens_per_s": load if load <= 150 else 60}
 
     loads, _ = searched(STREAMS, overflowing)
     assert max(load for load in loads if load <= 150) >= 145

@@ -56,7 +56,7 @@ def test_why_a_race_stops(keys, speed, stopped, rounds):
 
 
 def test_with_no_targets_the_load_climbs_to_the_peak_unless_the_plan_lists_loads():
-    engines = [QUEUES.faster(1.1), ADMITS]
+    engines = [QUEUES.faster(1.1), ADMITS._replace(max_sequences=400)]
     (listed,) = Track(NO_TARGETS | {"concurrency": [1, 4, 16]}, spread=0.002).race(engines, "0").verdicts
     summary = Track(NO_TARGETS, spread=0.002).race(engines, "0")
     (climbed,) = summary.verdicts

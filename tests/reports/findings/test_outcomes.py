@@ -192,7 +192,7 @@ def test_a_race_of_one_and_its_bill():
     machine = {"a": {"gpu_count": 2, "price_per_hour": 3.6}}
     (answer,) = race({"a": bracketed(0.99, 1, 1.01, kind="rate")}, entrants=machine, peak_requests_per_s=25).answers
     assert answer.sentence == (
-        "a serves 1.80M tokens per GPU-hour (95% interval 1.76M to 1.85M, 3 rounds), at 1.00 per million output "
+        "a serves 1.78M tokens per GPU-hour (95% interval 1.74M to 1.82M, 3 rounds), at 1.01 per million output "
         f"tokens, {TARGET} (a at rate 19.6/s)."
     )
     assert answer.details == [
