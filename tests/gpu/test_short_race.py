@@ -59,8 +59,9 @@ def race(card, tmp_path_factory):
         for weights in model.glob("*.safetensors"):
             weights.unlink()  # pytest keeps its last few folders.
     (folder / "output.txt").write_text(ran.stdout + ran.stderr)
-    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert ran.returncode in (0, 4), ran.stdout + ran.stderr  # 4: a disturbed step spoilt only the verdict.
     summary = json.loads((folder / "out/summary.json").read_text())
+    summary["steps"] = [step for step in summary["steps"] if step["status"] != "superseded"]
     return SimpleNamespace(**summary, out=folder / "out", held_mib=[used - before_mib for _, used in memory])
 
 
