@@ -13,7 +13,6 @@ from reports.sweeps.rivals import baseline
 
 FEWEST_ROUNDS = 2
 """A budget allows so many whatever they cost, as one round gives no interval."""
-_LEAST_FOR_CURVES_S = 5  # for each entrant, after it has started
 
 
 class Scheduler:
@@ -82,11 +81,11 @@ class Scheduler:
         run = self._run
         if not run.budget_s or not any(w.searched for w in run.workloads) or any(r.for_curves for r in run.planned):
             return False
-        startups_s = {launch.entrant: launch.startup_s or 0 for launch in run.launches if launch.status == "ok"}
-        startups_s = {name: seconds for name, seconds in startups_s.items() if not self._keeps_failing(name)}
-        if not startups_s or sum(startups_s.values()) + _LEAST_FOR_CURVES_S * len(startups_s) > self.left_s():
+        names = {entrant.id for entrant in run.entrants if not self._keeps_failing(entrant.id)}
+        quickest_launch_s = min(due.took_s / len(due.entrants) for due in run.planned if due.entrants)
+        if not names or quickest_launch_s * len(names) > self.left_s():
             return False
-        self._add(set(startups_s), for_curves=True)
+        self._add(names, for_curves=True)
         return True
 
     def _add(self, names: set[str], for_curves: bool = False) -> None:

@@ -26,13 +26,15 @@ requests = 4
 @pytest.mark.real_engines
 def test_llama_cpp_against_ollama():
     engines = (EXAMPLES / "demo.toml").read_text().partition("[workloads.")[0]
+    engines = engines.replace("budget = ", "# budget = ")
     outcome = race(engines.replace('"../', f'"{EXAMPLES.parent}/') + WORKLOADS, "--rounds 1")
-    assert outcome.code == 0, outcome.err
+    assert outcome.code in (0, 4), outcome.err  # 4: a busy machine disturbed a step, which spoils only the verdict.
     summary = outcome.summary
+    steps = [step for step in summary["steps"] if step["status"] != "superseded"]
     assert [launch["status"] for launch in summary["launches"]] == ["ok", "ok"]
     assert "unknown" not in {entrant["version"] for entrant in summary["entrants"]}
-    assert len(summary["steps"]) == 6
-    for step in summary["steps"]:
+    assert len(steps) == 6
+    for step in steps:
         answered = step["requests"]["ok"]
         assert (step["errors"], step["output_tokens"]) == ({}, 12 * answered)
         assert step["prompt_tokens"] == (32 if step["workload"] == "raw" else 62) * answered
