@@ -107,7 +107,7 @@ def _row(case: Case, races: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--races", type=int, default=300, help="At each lead, and twice as many at none.")
+    parser.add_argument("--races", type=int, default=200, help="At each lead, and twice as many at none.")
     races = parser.parse_args().races
     print(f"| {' | '.join(_HEAD)} |\n|{'---|' * len(_HEAD)}")
     with ProcessPoolExecutor() as pool:
