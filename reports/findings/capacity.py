@@ -21,6 +21,7 @@ from reports.findings.values import Capacity
 from reports.load import Load
 from reports.run import Entrant, Launch, Workload
 from reports.summary import Step
+from reports.targets import parse_targets
 
 
 def find_capacity(
@@ -46,7 +47,7 @@ def find_capacity(
     priced = cheapest(steps, reached)
     found.load, found.priced_at = (_load_at(point, workload) for point in (reached, priced))
     found.steps = list(dict.fromkeys([*found.steps, priced.step.id]))
-    _price(found, entrant, priced)
+    _price(found, workload, entrant, priced)
     if limit:
         found.bound, found.headroom = "at_least", None
         return found.because(limit)
@@ -70,7 +71,7 @@ def find_peak(steps: Sequence[Step], workload: Workload, entrant: Entrant, launc
     if "short_window" in best.flags:
         return found.because(Reason("short_window"))
     found.bound, found.load, found.priced_at = "peak", best.load, best.load
-    _price(found, entrant, Crossing(best))
+    _price(found, workload, entrant, Crossing(best))
     found.still_rising = not is_saturated(steps)
     if found.still_rising and not best.load.is_closed:
         found.bound, found.headroom = "at_least", None
@@ -108,18 +109,27 @@ def _most_within(ends: Bracket) -> float:
     return throughput(low) * highest / low.load.level
 
 
-def _price(found: Capacity, entrant: Entrant, point: Crossing) -> None:
+def _price(found: Capacity, workload: Workload, entrant: Entrant, point: Crossing) -> None:
     def cost(per_hour: float | None, of: float) -> float | None:
         return entrant.price_per_hour / per_hour * of if entrant.price_per_hour and per_hour else None
 
     found.requests_per_s = point.read(requests_served_per_s)
     found.tokens_per_hour = point.read(lambda step: step.tokens_per_hour)
     found.tokens_per_gpu_hour = point.read(lambda step: step.tokens_per_gpu_hour)
-    good_share = point.read(lambda step: step.targets.good_share if step.targets else None)
-    found.goodput_per_s = found.requests_per_s * min(good_share, 1) if found.requests_per_s and good_share else None
+    good_share = _good_share(point, workload)
+    found.goodput_per_s = found.requests_per_s * good_share if found.requests_per_s and good_share else None
     found.cost_per_million_output_tokens = cost(found.tokens_per_hour, 1e6)
     found.cost_per_million_total_tokens = cost(point.read(_all_tokens_per_hour), 1e6)
     found.cost_per_thousand_good_requests = cost(found.goodput_per_s and found.goodput_per_s * 3600, 1e3)
+
+
+def _good_share(point: Crossing, workload: Workload) -> float | None:
+    """It can fall from all to none within one user. Right at a target, it is that target's percentile."""
+    passed = point.slope.low if point.slope else point.step
+    share = passed.targets.good_share if passed.targets else None
+    if not (share and point.slope):
+        return share
+    return min(share, *(target.q for target in parse_targets(workload.slo)))
 
 
 def _all_tokens_per_hour(step: Step) -> float | None:

@@ -16,9 +16,10 @@ def test_the_sample_run_opens_whole():
         ("vllm", "0.32.0"),
         ("tgi", "3.3.6-dev0"),
     ]
-    assert (verdict.outcome, verdict.ratio) == ("undecided", pytest.approx(3.56, abs=0.01))
+    assert (verdict.winner, verdict.ratio, verdict.rounds) == ("vllm", pytest.approx(1.083, abs=0.001), 4)
+    assert [round(found.cost_per_million_output_tokens.value, 2) for found in summary.standings] == [1.25, 1.35]
     assert all(step.requests.ok and step.server and step.host for step in summary.steps)
-    assert all(launch.cold_start and launch.prefix_probe for launch in summary.launches)
-    assert [score.score for score in summary.accuracy] == pytest.approx([5 / 12] * 2)
+    assert all(launch.cold_start and launch.prefix_probe for launch in summary.launches if not launch.for_curves)
+    assert [check.name for check in summary.checks if not check.passed] == []
     result.export("sample.html")
     assert "vllm vs tgi" in Path("sample.html").read_text()

@@ -89,6 +89,13 @@ def test_one_step_near_the_target_is_slid_onto_it_along_an_earlier_launchs_slope
     assert found.tokens_per_hour == pytest.approx(3.6e6 * (load / 20) ** 0.495, rel=1e-3)
 
 
+def test_goodput_at_a_target_is_its_percentile_even_from_a_step_in_which_every_request_just_missed():
+    just_missed = step(20, 1000, 1.01)
+    just_missed.targets.good_share = 0.0
+    found = capacity(just_missed, guide=[guide_of(bracketed(1))], slo={"tpot_p50_ms": 100})
+    assert found.goodput_per_s == pytest.approx(found.requests_per_s / 2)
+
+
 def test_a_slide_never_goes_below_one_user():
     assert capacity(step(1, strain=1.05), guide=[guide_of(bracketed(1))]).bound == "none"
 
