@@ -88,9 +88,11 @@ class Course:
 
     def _search_users(self, role: Role) -> None:
         roles = [role] if role == "scout" else ON_THE_CURVE
-        knees = self._knees(roles)
+        knees, is_rough = self._knees(roles), role == "scout" and self.windows.is_tight
+        window = self.windows.of_scout if is_rough else self.windows.of_users
         search = Search(
             role=role,
+            is_rough=is_rough,
             whole_numbers=True,
             start=geometric_mean(knees) if knees else self._first_users(),
             stride=self._stride(roles) if knees else None,
@@ -103,7 +105,7 @@ class Course:
         while users := search.next_level(self.steps):
             load = Load(concurrency=users)
             schedule = self.workload.schedule(load, self.seed)
-            self._run(load, role, self.windows.of_users(schedule, self._lifetime_s(load)))
+            self._run(load, role, window(schedule, self._lifetime_s(load)))
 
     def _search_rates(self, role: Role) -> None:
         roles, workload = [role] if role == "bill" else ON_THE_CURVE, self.workload

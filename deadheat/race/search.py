@@ -26,7 +26,7 @@ STRIDE = 1.09
 CLIFF_STRIDE = 1.02
 """The same below a cliff of errors, where no slope shows how far up it is."""
 _MOST_STEPS = 16
-_SMOOTH = 1.1
+_SMOOTH, _ROUGHLY = 1.1, 1.5
 _DROP, _PEAK_WITHIN = 0.96, 1.03
 _PAST_THE_TARGET = 1.2  # Latency grows about as load does, so a leap aims just beyond the target.
 
@@ -43,6 +43,8 @@ class Search:
     stride: float | None = None
     """If `start` is thought to be near capacity. Otherwise the search leaps."""
     guide: Slope | None = None
+    is_rough: bool = False
+    """Whether a bracket half as wide again as its lower end will do."""
     min_requests: int = 0
     """A listed step that ends up in the bracket with fewer is run again for longer."""
 
@@ -69,6 +71,8 @@ class Search:
         if not (low and high):
             return is_close
         width = math.log(high.load.level / low.load.level)
+        if self.is_rough and width <= math.log(_ROUGHLY):
+            return True
         # Latency that grows faster than load has a bend in it somewhere, so only a narrow bracket will do.
         if is_close and reached and reached.slope and reached.slope.rise <= _SMOOTH * width:
             return True

@@ -11,7 +11,7 @@ from reports.targets import parse_targets, requests_for
 _SHORTEST_S, _USERS_S, _LONGEST_S = 2.0, 10.0, 120.0
 _REQUESTS = 200
 _STEPS_IN_A_BUDGET = 12  # for each entrant and workload: enough to scout, and for a few rounds after that
-_RATE_SHARE = 2  # A step at a set rate may take as long as so many others.
+_RATE_SHARE, _TIGHT_RATE_SHARE = 2, 1.5  # A step at a set rate may take as long as so many others.
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Windows:
     @property
     def longest_s(self) -> float:
         return min(self.step_s or math.inf, self._max_seconds)
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether the budget leaves a step so little time that scouts must be brief and few."""
+        return bool(self.step_s and self.step_s < _USERS_S)
 
     @property
     def wanted_requests(self) -> int:
@@ -53,7 +58,7 @@ class Windows:
         assert schedule.arrivals
         enough_s = (self.plan.min_requests or ENOUGH_ARRIVALS) / schedule.arrivals.peak_rate
         wanted_s = min(max(enough_s, 2 * lifetime_s, _SHORTEST_S), self._max_seconds)
-        seconds = min(wanted_s, self._affordable_s(lifetime_s, _RATE_SHARE))
+        seconds = min(wanted_s, self._affordable_s(lifetime_s, _TIGHT_RATE_SHARE if self.is_tight else _RATE_SHARE))
         requests = self.plan.min_requests or (0 if self.step_s else _REQUESTS)
         return self._judged(schedule, max(seconds, self.plan.seconds or 0), requests)
 
@@ -63,7 +68,7 @@ class Windows:
 
     def _affordable_s(self, lifetime_s: float, share: float = 1) -> float:
         """A window much shorter than a request would show little, whatever the budget."""
-        return max(share * (self.step_s or math.inf) - 2 * lifetime_s, share * min(lifetime_s, _USERS_S), _SHORTEST_S)
+        return max(share * (self.step_s or math.inf) - 2 * lifetime_s, min(lifetime_s, _USERS_S), _SHORTEST_S)
 
     @property
     def _needed_requests(self) -> int:

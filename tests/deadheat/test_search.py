@@ -68,6 +68,12 @@ def test_a_bend_in_latency_is_bracketed_closely_wherever_the_search_starts(searc
         assert low <= slots + 1.4 < high <= max(1.11 * low, low + 1)
 
 
+def test_a_rough_search_stops_at_a_wide_bracket():
+    loads, (low, high) = searched(dataclasses.replace(STREAMS, is_rough=True), queueing(43))
+    assert low <= 44 < high <= 1.5 * low
+    assert len(loads) < len(searched(STREAMS, queueing(43))[0])
+
+
 @pytest.mark.parametrize("limit", [7, 63, 64, 201])
 def test_a_cliff_of_errors_is_bisected_to_two_percent(limit):
     _, (low, high) = searched(STREAMS, refusing(limit))
@@ -108,7 +114,8 @@ def engine():
 
 def plan(rounds, **servers):
     engines = "".join(f'[engines.{name}]\nurl = "{server.url}"\ngpu_count = 1\n' for name, server in servers.items())
-    workload = "concurrency = 4\nseconds = 0.5\nmin_requests = 8\nprompt_tokens = 32\noutput_tokens = 8\nslo = { ttft_p50_ms = 300 }"
+    workload = "concurrency = 4\nseconds = 0.5\nmin_requests = 8\nprompt_tokens = 32\noutput_tokens = 8"
+    workload += "\nslo = { ttft_p50_ms = 300 }"
     return f"rounds = {rounds}\n{engines}[workloads.chat]\n{workload}\nmax_concurrency = 8\n"
 
 

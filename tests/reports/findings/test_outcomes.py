@@ -196,7 +196,8 @@ def test_a_race_of_one_and_its_bill():
         f"tokens, {TARGET} (a at rate 19.6/s)."
     )
     assert answer.details == [
-        "For a peak of 25 requests a second, a needs 6 GPUs, for 7,884 a month. One copy serves 9.89 a second when they arrive at random."
+        "For a peak of 25 requests a second, a needs 6 GPUs, for 7,884 a month. "
+        "One copy serves 9.89 a second when they arrive at random."
     ]
     (answer,) = race({"a": [[step(10, kind="rate")]]}, peak_requests_per_s=10).answers
     assert answer.details[0].startswith("For a peak of 10 requests a second, a needs at most 1 GPU.")
