@@ -105,7 +105,7 @@ def test_unequal_work_is_reported_and_stops_the_race_after_one_round(serve):
     assert all(post.body["ignore_eos"] for post in servers["b"].posts if "long story" in post.prompt)
 
     outcome = race(plan(servers, workload, "rounds = 2\nallow_unequal_work = true"), "--resume")
-    assert (outcome.code, len(outcome.summary["steps"])) == (0, 4)
+    assert (outcome.code, len(outcome.summary["steps"])) == (4, 4)  # It went on, and still has no verdict.
 
 
 @pytest.mark.parametrize(("other", "sent"), [("llama-cpp", True), ("tgi", False)])

@@ -28,7 +28,7 @@ def test_llama_cpp_against_ollama():
     engines = (EXAMPLES / "demo.toml").read_text().partition("[workloads.")[0]
     engines = engines.replace("budget = ", "# budget = ")
     outcome = race(engines.replace('"../', f'"{EXAMPLES.parent}/') + WORKLOADS, "--rounds 1")
-    assert outcome.code in (0, 4), outcome.err  # 4: a busy machine disturbed a step, which spoils only the verdict.
+    assert outcome.code == 0, outcome.err
     summary = outcome.summary
     steps = [step for step in summary["steps"] if step["status"] != "superseded"]
     assert [launch["status"] for launch in summary["launches"]] == ["ok", "ok"]

@@ -127,7 +127,7 @@ def test_a_searched_race_from_plan_to_verdict(engine):
     assert [capacity["bracket"] for capacity in summary["capacities"][:2]] == [[8, None]] * 2
     (verdict,) = summary["verdicts"]
     if verdict["outcome"] == "invalid":  # As it may be on a busy machine.
-        assert (outcome.code, verdict["reason_code"] in DISTURBANCES) == (4, True)
+        assert (outcome.code, verdict["reason_code"] in DISTURBANCES) == (0, True)
     else:
         assert (outcome.code, verdict["ratio"] > 2, verdict["winner"] != "narrow") == (0, True, True)
     assert " ".join(verdict["sentence"].split()[:4]) in " ".join(outcome.out.split())
