@@ -184,6 +184,15 @@ class Launch(msgspec.Struct, kw_only=True):
     """True for a launch after the last round of a race with a budget. It draws the curves, and decides nothing."""
 
     @property
+    def has_failed(self) -> bool:
+        """One in which the engine died has failed for good, even if a resume replaced it or went on with it."""
+        return self.status == "failed" or self.died
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status == "ok" or self.has_failed
+
+    @property
     def is_control(self) -> bool:
         return bool(self.place and self.place.control)
 

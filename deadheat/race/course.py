@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from statistics import geometric_mean
 
 from deadheat.race.crowds import Crowds
-from deadheat.race.search import CLIFF_STRIDE, STRIDE, Search
+from deadheat.race.search import CLIFF_STRIDE, STRIDE, Search, roles_beside
 from deadheat.race.windows import Windows
 from deadheat.race.workloads import PreparedWorkload
 from loadgen import limits
@@ -87,7 +87,7 @@ class Course:
         return loads[max(loads.index(max(first, key=throughput).load) - 1, 0) :]
 
     def _search_users(self, role: Role) -> None:
-        roles = [role] if role == "scout" else ON_THE_CURVE
+        roles = roles_beside(role)
         knees, is_rough = self._knees(roles), role == "scout" and self.windows.is_tight
         window = self.windows.of_scout if is_rough else self.windows.of_users
         search = Search(
@@ -108,7 +108,7 @@ class Course:
             self._run(load, role, window(schedule, self._lifetime_s(load)))
 
     def _search_rates(self, role: Role) -> None:
-        roles, workload = [role] if role == "bill" else ON_THE_CURVE, self.workload
+        roles, workload = roles_beside(role), self.workload
         closed = self._closed_knee()
         served = closed and closed.read(lambda step: step.served_per_s)
         if not (closed and served and (closed.slope or passes(closed.step))):

@@ -51,7 +51,7 @@ class Search:
     def next_level(self, steps: Sequence[Step]) -> float | None:
         """Given the launch's steps so far, in order. None when the search is over."""
         tried = [step.load.level for step in steps if step.role == self.role]
-        own = curve(steps, ON_THE_CURVE if self.role in ON_THE_CURVE else [self.role])
+        own = curve(steps, roles_beside(self.role))
         if len(tried) >= _MOST_STEPS or (own and not any(step.requests.ok or step.requests.failed for step in own)):
             return None
         ends = bracket(own)
@@ -109,6 +109,11 @@ class Search:
     def _rounded(self, guess: float) -> float:
         guess = min(max(guess, self.floor), self.ceiling)
         return round(guess) if self.whole_numbers else float(f"{guess:.3g}")
+
+
+def roles_beside(role: Role) -> Sequence[Role]:
+    """Those whose steps share a curve with this role's."""
+    return ON_THE_CURVE if role in ON_THE_CURVE else [role]
 
 
 def _leap(ends: Bracket) -> float:

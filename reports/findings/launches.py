@@ -29,7 +29,7 @@ class Launches:
         self._by_id = {step.id: step for steps in self._steps.values() for step in steps}
         self._ended: dict[str, list[Launch]] = defaultdict(list)
         for launch in sorted(summary.launches, key=lambda launch: launch.round):
-            if launch.status in ("ok", "failed") or launch.died:
+            if launch.has_ended:
                 self._ended[launch.entrant].append(launch)
         self._in_heat = {(x.entrant, x.place.heat): x for x in (*summary.launches, *summary.controls) if x.place}
         self._found: dict[_Key, Capacity] = {}

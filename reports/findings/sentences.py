@@ -103,8 +103,8 @@ def _is_cheaper(leader: Standing, other: Standing) -> bool:
 def of_standing(standing: Standing, workload: Workload, launches: Sequence[Launch]) -> str:
     """For a race of one."""
     name, condition = standing.entrant, _condition(workload, standing.at)
-    own = [x for x in launches if x.entrant == name and (x.status in ("ok", "failed") or x.died)]
-    failures = sum(launch.status == "failed" or launch.died for launch in own)
+    own = [launch for launch in launches if launch.entrant == name and launch.has_ended]
+    failures = sum(launch.has_failed for launch in own)
     failed = f" {_failures(name, failures, len(own))}" if failures else ""
     throughput = standing.tokens_per_gpu_hour or standing.tokens_per_hour
     if not throughput:

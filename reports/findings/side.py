@@ -31,7 +31,7 @@ class Side:
 
     @property
     def failures(self) -> int:
-        return sum(launch.status == "failed" or launch.died for launch in self.launches)
+        return sum(launch.has_failed for launch in self.launches)
 
     @property
     def is_relaunched(self) -> bool:
