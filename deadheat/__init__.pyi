@@ -4,6 +4,7 @@ from .api import Result as Result
 from .api import compare as compare
 from .api import merge as merge
 from .api import open_run as open_run
+from .api import predict as predict
 from .api import publish as publish
 from .api import run as run
 from .conformance.results import Check as Check
@@ -59,4 +60,5 @@ from .race.observer import Observer as Observer
 from .reports.compare.values import Comparison as Comparison
 from .reports.store.summary import Step as Step
 from .reports.store.summary import Summary as Summary
+from .reports.store.timing import Predictions as Predictions
 from .reports.store.verdicts import Verdict as Verdict

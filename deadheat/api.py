@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.plan.file import load_plan
@@ -26,6 +27,7 @@ from deadheat.reports.render.export import export
 from deadheat.reports.render.site.publish import add_to_site
 from deadheat.reports.store.folder import RunFolder
 from deadheat.reports.store.summary import Summary
+from deadheat.reports.store.timing import Predictions
 from deadheat.reports.store.verdicts import Verdict
 from deadheat.reports.verdict.what_if import Prices, with_prices, with_targets
 
@@ -130,6 +132,24 @@ def compare(
     results = (given if isinstance(given, Result) else open_run(given) for given in (old, new))
     before, after = (Examined(result.summary, result._analysis.sheets) for result in results)
     return gate.compare(before, after, tolerance=tolerance, fail_on=fail_on)
+
+
+def predict(
+    run: Result | AnyPath,
+    *,
+    workload: str | None = None,
+    price_per_gpu_hour: Prices = None,
+    price_per_hour: Prices = None,
+    **keys: Any,
+) -> Predictions:
+    """Estimates for a workload of the run, with other `keys`: its lengths, loads, arrivals, trace or slo."""
+    from deadheat.predicting.answer import answer, find_workload
+    from deadheat.predicting.question import Question
+
+    result = run if isinstance(run, Result) else open_run(run)
+    summary, priced = result.summary, with_prices(result._analysis.run, price_per_gpu_hour, price_per_hour)
+    question = Question(find_workload(summary, workload), keys)
+    return answer(replace(summary, entrants=priced.entrants), question, result._analysis.sample)
 
 
 def publish(*folders: AnyPath, site: AnyPath, with_text: bool = False, with_addresses: bool = False) -> Path:

@@ -15,6 +15,10 @@ from deadheat.reports.diagnosis.diagnose import diagnose
 from deadheat.reports.fairness.checks import run_checks
 from deadheat.reports.fairness.pairing import WORK_COLUMNS, same_steps, traffic_hashes
 from deadheat.reports.fairness.setup_checks import check_setup
+from deadheat.reports.prediction import samples
+from deadheat.reports.prediction.lead import explain_leads
+from deadheat.reports.prediction.models import add_timing_models
+from deadheat.reports.prediction.samples import Sample, take_sample
 from deadheat.reports.steps.figures import blank_step, summarize_step
 from deadheat.reports.steps.flags import flag_readings
 from deadheat.reports.steps.observations import COLUMNS, Observations, RequestArray, observe
@@ -25,6 +29,9 @@ from deadheat.reports.store.run import Launch, Run, StepRecord
 from deadheat.reports.store.summary import INTACT_FILES, Check, Step, Summary
 from deadheat.reports.sweeps.study import find_studies
 from deadheat.reports.wording.conclude import conclude
+from deadheat.reports.wording.timing import word_timing
+
+_KEPT = list(dict.fromkeys([*WORK_COLUMNS, *samples.FIELDS]))
 
 
 class Analysis:
@@ -55,6 +62,12 @@ class Analysis:
         if record.id in self._measured:
             return msgspec.structs.replace(self._measured[record.id][0], status=record.status)
         return blank_step(record, "superseded" if record.status == "superseded" else "damaged")
+
+    def sample(self, step: Step) -> Sample:
+        """What a step that has been measured can teach a timing model."""
+        record = next(record for record in self.run.steps if record.id == step.id)
+        with self.folder.reading(record.recording, record.digests) as path:
+            return take_sample(step, record, self._measured[step.id][1], read_groups(path, samples.COLUMNS))
 
     def damaged_sheets(self, launch: Launch) -> dict[str, str]:
         """For each task whose answers cannot be read, what is wrong with them."""
@@ -93,7 +106,7 @@ class Analysis:
         if record.window_ns:
             add_readings(step, self.telemetry(record), seen.requests, record.window_ns)
             flag_readings(step)
-        return step, repack_fields(seen.requests[WORK_COLUMNS])
+        return step, repack_fields(seen.requests[_KEPT])
 
     def _with_sound_sheets(self, launch: Launch) -> Launch:
         lost = self.damaged_sheets(launch)
@@ -150,5 +163,8 @@ class Analysis:
             rung.error = rung.error and self._quotable(rung.error)
         conclude(summary)
         summary.diagnosis = diagnose(summary)
+        if not summary.provisional:
+            explain_leads(summary, add_timing_models(summary, self.sample))
+            word_timing(summary)
         summary.studies, summary.skipped = find_studies(summary), run.skipped
         return summary

@@ -8,6 +8,8 @@ from statistics import NormalDist, fmean, stdev
 import msgspec
 
 CONFIDENCE = 0.95
+LAUNCH_SPREAD = 0.02
+"""How much a launch's speed is taken to vary: one standard deviation."""
 _POWER = 0.8
 _MOST_ROUNDS = 200
 _TOO_WIDE = 3

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from deadheat.cli import conform, housekeeping, report, run, tune
+from deadheat.cli import conform, housekeeping, predict, report, run, tune
 from deadheat.cli.streams import complain, guarded_streams
 from deadheat.loadgen.common.errors import DeadheatError, InputError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(tune.tune)
 app.command()(report.report)
+app.command()(predict.predict)
 app.command()(report.compare)
 app.command()(report.publish)
 app.command()(housekeeping.init)

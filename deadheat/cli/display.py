@@ -1,6 +1,7 @@
 """A race on the screen: progress to stderr, live on a terminal and as plain lines elsewhere."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from deadheat.loadgen.common.pauses import awake_s
 from deadheat.race.observer import Observer
 from deadheat.reports import units
 from deadheat.reports.render.pages import terminal
+from deadheat.reports.render.pages.blocks import Block
 from deadheat.reports.render.pages.text import printable
 from deadheat.reports.store.summary import Step, Summary
 
@@ -88,8 +90,17 @@ def show_interrupted(out: Path) -> None:
 
 
 def show_results(summary: Summary, report: Path) -> None:
+    console = _stdout()
+    console.print(terminal.render(summary))
+    console.print(Text(printable(f"Report: {report.absolute()}")), soft_wrap=True)
+
+
+def show_blocks(blocks: Iterable[Block]) -> None:
+    _stdout().print(terminal.render_blocks(blocks), crop=False)
+
+
+def _stdout() -> Console:
     console = Console(file=styled_stdout())
     if not console.is_terminal:
         console.width = max(console.width, 120)
-    console.print(terminal.render(summary))
-    console.print(Text(printable(f"Report: {report.absolute()}")), soft_wrap=True)
+    return console

@@ -11,13 +11,14 @@ from deadheat.plan.engine import EnginePlan
 from deadheat.plan.model import Plan
 from deadheat.plan.workload import WorkloadPlan
 from deadheat.prepare.entrants import PreparedEntrant
-from deadheat.prepare.estimate import LAUNCH_SPREAD, forecast, guess_step
+from deadheat.prepare.estimate import forecast, guess_step
 from deadheat.prepare.machines import Machines
 from deadheat.prepare.occupancy import Occupancy
 from deadheat.prepare.prepared_race import PreparedRace, by_remark
 from deadheat.prepare.workloads import PreparedWorkload
 from deadheat.race.remote import remote_problems
 from deadheat.reports import units
+from deadheat.reports.intervals import LAUNCH_SPREAD
 
 _MOST_LISTED = 6
 

@@ -31,14 +31,14 @@ def report(
     """Rebuild a run's report from its recordings, or merge several runs', at their own targets and prices or new."""
     from deadheat.api import merge, open_run
     from deadheat.cli.display import show_results
-    from deadheat.plan.flags import slo_from_flags
+    from deadheat.plan.flags import prices_from_flags, slo_from_flags
     from deadheat.reports.render.export import export, write_derived
     from deadheat.reports.store.folder import RunFolder
 
     terms: dict[str, Any] = {
         "slo": slo_from_flags(slo) if slo else None,
-        "price_per_gpu_hour": _prices(price_per_gpu_hour),
-        "price_per_hour": _prices(price_per_hour),
+        "price_per_gpu_hour": prices_from_flags(price_per_gpu_hour),
+        "price_per_hour": prices_from_flags(price_per_hour),
     }
     first = RunFolder(folders[0])
     if len(folders) > 1:
@@ -99,13 +99,3 @@ def _latency_limits(given: list[str]) -> dict[str, str]:
     if bare := [text for text in given if "=" not in text]:
         raise InputError(f"--fail-on {bare[0]} needs both a latency and a limit, as in ttft_p95=10%.")
     return {key.strip().lower(): rise for key, _, rise in (text.partition("=") for text in given)}
-
-
-def _prices(given: list[str] | None) -> float | dict[str, float] | None:
-    try:
-        prices = {name: float(price) for name, _, price in (text.rpartition("=") for text in given or [])}
-    except ValueError:
-        raise InputError("A price is a number with a decimal point, as in 2.49 or vllm=2.49.") from None
-    if "" in prices and len(prices) > 1:
-        raise InputError("Give one price for all entrants, or name each.")
-    return prices.get("", prices or None)

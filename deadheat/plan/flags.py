@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +26,15 @@ def plan_from_tables(tables: dict[str, Any]) -> Plan:
 def tables_from_flags(flags: dict[str, Any]) -> dict[str, Any]:
     """All but the model and the engines. A flag sets the key of the same name."""
 
-    def take(*names: str) -> dict[str, Any]:
-        return {name: flags[name] for name in names if name in flags}
+    return _take(flags, "tokenizer", "allow_unequal_work") | {
+        "hardware": _take(flags, *HardwarePlan.model_fields),
+        "settings": _take(flags, "max_context"),
+        "workloads": {flags.get("api", "chat"): workload_from_flags(flags)},
+    }
 
+
+def workload_from_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    take = partial(_take, flags)
     workload = take(*WorkloadPlan.model_fields)
     workload |= {name: _only(name, sources) for name, sources in take("file", "trace").items()}
     workload |= {name: text.strip(", ").split(",") for name, text in take("concurrency", "rate", "speed").items()}
@@ -40,11 +47,7 @@ def tables_from_flags(flags: dict[str, Any]) -> dict[str, Any]:
         workload["slo"] = slo_from_flags(flags["slo"])
     if "timeout" in flags:
         workload["timeout_s"] = flags["timeout"]
-    return take("tokenizer", "allow_unequal_work") | {
-        "hardware": take(*HardwarePlan.model_fields),
-        "settings": take("max_context"),
-        "workloads": {flags.get("api", "chat"): workload},
-    }
+    return workload
 
 
 def slo_from_flags(given: Iterable[str]) -> dict[str, float]:
@@ -54,6 +57,21 @@ def slo_from_flags(given: Iterable[str]) -> dict[str, float]:
         return {key.strip().lower(): float(limit_ms) for key, _, limit_ms in pairs}
     except ValueError:
         raise InputError("--slo takes a target and its milliseconds, as in --slo ttft_p95_ms=500.") from None
+
+
+def prices_from_flags(given: list[str] | None) -> float | dict[str, float] | None:
+    """One price for all entrants, or NAME=PRICE for each."""
+    try:
+        prices = {name: float(price) for name, _, price in (text.rpartition("=") for text in given or [])}
+    except ValueError:
+        raise InputError("A price is a number with a decimal point, as in 2.49 or vllm=2.49.") from None
+    if "" in prices and len(prices) > 1:
+        raise InputError("Give one price for all entrants, or name each.")
+    return prices.get("", prices or None)
+
+
+def _take(flags: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: flags[name] for name in names if name in flags}
 
 
 def _only(name: str, sources: list[str]) -> str:

@@ -7,6 +7,7 @@ from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.lengths import Lengths
 from deadheat.loadgen.common.tokenizer import Tokenizer
 from deadheat.loadgen.files.prompts.rows import PromptFile
+from deadheat.loadgen.files.traces.rows import Trace
 from deadheat.loadgen.schedule.steps import Arrivals
 from deadheat.loadgen.workloads.from_file import FileTraffic
 from deadheat.loadgen.workloads.from_trace import TraceTraffic
@@ -92,7 +93,7 @@ class ContentMaker:
 
     def _part(self, plan: ContentPlan) -> Content:
         if self.workload.trace:
-            content = self._trace(self.workload.trace)
+            content = self._trace()
         else:
             content = self._file(plan, plan.file) if plan.file else self._synthetic(plan)
         if (plan.turns or 1) > 1:
@@ -185,25 +186,9 @@ class ContentMaker:
             file_rows=reading.rows,
         )
 
-    def _trace(self, source: str) -> Content:
-        from deadheat.loadgen.files.traces.read import read_trace
-
+    def _trace(self) -> Content:
         plan = self.workload
-        trace = read_trace(
-            source,
-            columns={str(role): name for role, name in (plan.columns or {}).items()},
-            time_unit=plan.time_unit,
-            day_first=plan.day_first,
-            timezone=plan.timezone,
-            time_format=plan.time_format,
-            block_tokens=plan.block_tokens,
-            max_skipped=plan.max_skipped,
-            encoding=plan.encoding,
-            from_s=plan.from_s,
-            to_s=(plan.from_s or 0) + plan.seconds if plan.seconds else plan.to_s,
-            first_rows=plan.first_rows or plan.requests,
-            max_context=self.max_context,
-        )
+        trace = trace_of(plan, self.max_context)
         reading = trace.reading
         assert reading.output_tokens is not None
         return Content(
@@ -226,6 +211,27 @@ class ContentMaker:
             trace=trace.arrivals,
             trace_s=trace.duration_s,
         )
+
+
+def trace_of(plan: WorkloadPlan, max_context: int | None) -> Trace:
+    from deadheat.loadgen.files.traces.read import read_trace
+
+    assert plan.trace
+    return read_trace(
+        plan.trace,
+        columns={str(role): name for role, name in (plan.columns or {}).items()},
+        time_unit=plan.time_unit,
+        day_first=plan.day_first,
+        timezone=plan.timezone,
+        time_format=plan.time_format,
+        block_tokens=plan.block_tokens,
+        max_skipped=plan.max_skipped,
+        encoding=plan.encoding,
+        from_s=plan.from_s,
+        to_s=(plan.from_s or 0) + plan.seconds if plan.seconds else plan.to_s,
+        first_rows=plan.first_rows or plan.requests,
+        max_context=max_context,
+    )
 
 
 def _lengths(given: LengthsPlan | None, default: int) -> Lengths:

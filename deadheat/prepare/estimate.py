@@ -8,14 +8,12 @@ from deadheat.prepare.entrants import PreparedEntrant
 from deadheat.prepare.prepared_race import PreparedRace
 from deadheat.prepare.workloads import PreparedWorkload
 from deadheat.reports.fairness.rivals import rivals
-from deadheat.reports.intervals import findable_lead
+from deadheat.reports.intervals import LAUNCH_SPREAD, findable_lead
 from deadheat.reports.units import Load
 
 LAUNCHES_FOR_A_BILL = 2
 FEWEST_ROUNDS = 2
 """A budget allows so many whatever they cost, as one round gives no interval."""
-LAUNCH_SPREAD = 0.02
-"""How much a launch's speed is taken to vary: one standard deviation."""
 _STARTUP_S = 90
 _SCOUTING_STEPS, _LATER_STEPS, _RATE_STEPS = 4, 1.3, 2.3
 _CLIMBS_TO = 512

@@ -9,6 +9,7 @@ from deadheat.reports.compare.values import Comparison
 from deadheat.reports.render.pages import comparison, csv, html, markdown
 from deadheat.reports.store.folder import RunFolder, as_json
 from deadheat.reports.store.summary import Summary
+from deadheat.reports.store.timing import Predictions
 from deadheat.reports.store.writing import Kind, known_by_seal, known_by_start, write_output, write_whole
 
 _Value = TypeVar("_Value")
@@ -40,6 +41,10 @@ def export(summary: Summary, path: Path) -> None:
 
 def export_comparison(found: Comparison, path: Path) -> None:
     _export(found, path, _OF_COMPARISONS)
+
+
+def export_predictions(found: Predictions, path: Path) -> None:
+    _export(found, path, {".json": (as_json, known_by_start("a deadheat prediction", r'{\n "traffic": .*\n "slo": '))})
 
 
 def comparison_text(found: Comparison) -> str:

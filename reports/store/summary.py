@@ -23,6 +23,7 @@ from deadheat.reports.store.readings import (
 from deadheat.reports.store.run import FORMAT, MARGIN, Entrant, Host, Launch, Role, Stopped, Task, Workload
 from deadheat.reports.store.scores import AccuracyGap, AccuracyScore, Truncation
 from deadheat.reports.store.studies import Study
+from deadheat.reports.store.timing import Doubt, Lead, TimeSpent, TimingModel
 from deadheat.reports.store.verdicts import Answer, Capacity, Standing, Verdict
 from deadheat.reports.units import Load
 
@@ -248,6 +249,11 @@ class Summary(msgspec.Struct, kw_only=True):
     verdicts: list[Verdict] = []
     answers: list[Answer] = []
     diagnosis: list[Finding] = []
+    timing_models: list[TimingModel] = []
+    timing_doubts: list[Doubt] = []
+    """An entrant that has one is in no estimate."""
+    time_spent: list[TimeSpent] = []
+    leads: list[Lead] = []
     studies: list[Study] = []
     skipped: dict[str, str] = {}
     runs: list[Source] = []

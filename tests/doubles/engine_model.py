@@ -12,6 +12,8 @@ class Model:
     """Reading the weights, whatever the batch."""
     decode_s: float = 0.0002
     """For each sequence in an iteration."""
+    context_s: float = 0.0
+    """For each token that those sequences hold."""
     prefill_s: float = 0.00005
     """For each prompt token that is not cached."""
     batch_tokens: int = 2048
@@ -83,10 +85,11 @@ class Engine:
             self._evict(newest)
             self.waiting.appendleft(newest)
             self.preemptions += 1
-        decoded = len(self._decoding)
+        decoded, held = len(self._decoding), self.kv_used
         self.kv_used += decoded
         prefilled = self._prefill(now_s, model.batch_tokens - decoded) if self.waiting or self._prefilling else 0
         ends_s = now_s + model.iteration_s + decoded * model.decode_s + prefilled * model.prefill_s
+        ends_s += held * model.context_s
         finished = self._ending.pop(len(self.ticks), [])
         self.ticks.append(ends_s)
         for job in finished:

@@ -12,10 +12,10 @@ from deadheat.loadgen.schedule.arrivals import Steady
 from deadheat.loadgen.schedule.steps import Schedule
 from deadheat.loadgen.workers.recording import ClientReport
 from deadheat.plan.model import Plan
-from deadheat.prepare.estimate import LAUNCH_SPREAD
 from deadheat.prepare.prepared_race import PreparedRace
 from deadheat.race.course import Course
 from deadheat.race.scheduler import Scheduler
+from deadheat.reports.intervals import LAUNCH_SPREAD
 from deadheat.reports.steps.figures import summarize_step
 from deadheat.reports.store.run import Entrant, Host, Launch, Role, Round, Run, StepRecord
 from deadheat.reports.store.summary import Step, Summary

@@ -14,6 +14,7 @@ from deadheat.reports.render.pages import (
     results,
     start_up,
     study,
+    timing,
     what_if,
     why,
 )
@@ -104,7 +105,8 @@ def _workload(summary: Summary, curves: Curves) -> Section:
         _steps("Each step's requests and tokens", results.step_work(curves), results.LENGTHS),
     ]
     figures = Fitted(results.in_brief(curves)) if curves.points else Paragraph(results.NO_DATA)
-    brief: list[Block] = [Section(name, [figures], description=description), *troubles, *why.diagnosis(summary, name)]
+    brief: list[Block] = [Section(name, [figures], description=description), *troubles]
+    brief += [*timing.leads(summary, name), *why.diagnosis(summary, name)]
     anchor = _anchor(summary, curves)
     return Section(name, blocks, description=description, anchor=anchor, css="workload group", brief=brief)
 
@@ -113,12 +115,15 @@ def _why(summary: Summary, every: Sequence[Curves]) -> Iterator[Section]:
     for curves in every:
         steps = close_up.choices(curves, len(every))
         blocks: list[Block] = [
+            *timing.leads(summary, curves.workload.name),
+            timing.time_spent(summary, curves.workload.name),
             *why.diagnosis(summary, curves.workload.name),
             Section("After the spike", [why.spikes(curves)], method=why.SPIKE),
             *([Interactive("close-up", (curves, steps))] if steps else []),
             *(_folded(title, table) for title, table in why.readings(curves)),
         ]
         yield Section(curves.workload.name, blocks)
+    yield timing.models(summary)
     table, figure = start_up.cold_starts(summary), start_up.cold_start_figure(summary)
     cold_starts = Interactive("cold-start", figure, instead=table) if figure else table
     yield Section("Cold starts", [cold_starts], method=start_up.COLD_START, anchor="cold-start", css="group")

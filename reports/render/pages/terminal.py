@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from deadheat.reports.render.pages.blocks import Block, Fitted, Paragraph, Section
+from deadheat.reports.render.pages.blocks import Block, Code, Fitted, Paragraph, Section
 from deadheat.reports.render.pages.contents import contents
 from deadheat.reports.render.pages.problems import Problem
 from deadheat.reports.render.pages.table import Column, Table
@@ -32,7 +32,11 @@ _NAME_WIDTH = 10
 
 def render(summary: Summary) -> RenderableType:
     in_turn = sorted(_sections(contents(summary)), key=lambda section: section.turn)
-    return Group(*(Group(NewLine(), *_lay_out(block)) for section in in_turn for block in section.brief))
+    return render_blocks(block for section in in_turn for block in section.brief)
+
+
+def render_blocks(blocks: Iterable[Block]) -> RenderableType:
+    return Group(*(Group(NewLine(), *_lay_out(block)) for block in blocks))
 
 
 def _sections(blocks: Iterable[Block]) -> Iterator[Section]:
@@ -54,6 +58,8 @@ def _lay_out(block: Block) -> Iterator[RenderableType]:
                 yield _text(block.method, "dim")
         case Paragraph(text, style):
             yield _text(text, _STYLES[style])
+        case Code(text):  # On one line, so that it can be copied.
+            yield Text(printable(text), no_wrap=True, overflow="ignore")
         case Fitted(table):
             yield _Fitted(table)
         case Table():

@@ -1,0 +1,96 @@
+"""How right `deadheat predict` is about simulated engines, and what fitting costs. It prints Markdown tables.
+
+python -m bench.predictions [--races N]
+"""
+
+import argparse
+import math
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import deadheat
+from deadheat.loadgen.common.lengths import Lengths
+from deadheat.reports.analysis import Analysis
+from deadheat.reports.intervals import LAUNCH_SPREAD
+from deadheat.reports.store.folder import RunFolder
+from tests.doubles import model_step
+from tests.doubles.engine_model import Model
+from tests.doubles.model_race import TPOT_MS, TTFT_MS, true_capacity
+from tests.doubles.model_recording import Shape, record_race, slower
+
+SLO = {"ttft_p95_ms": TTFT_MS, "tpot_p95_ms": TPOT_MS}
+_BASE = model_step.Engine(iteration_s=0.012, sequence_s=2e-4, prompt_token_s=8e-5)
+ENGINES = {
+    "Chunked prefill": _BASE._replace(chunk=512),
+    "A cap on sequences": _BASE._replace(max_sequences=48),
+    "A small cache": _BASE._replace(kv_tokens=30_000),
+}
+RACED = Shape(Lengths.between(256, 768), Lengths.between(64, 192), (1, 8, 32, 64, 96))
+ASKED = [
+    model_step.Traffic(Lengths.between(256, 768), Lengths.between(64, 192)),
+    model_step.Traffic(Lengths.between(600, 1200), Lengths.between(64, 192)),
+    model_step.Traffic(Lengths.between(200, 400), Lengths.between(150, 300)),
+]
+
+
+def as_model(engine: model_step.Engine) -> Model:
+    costs = {"iteration_s": engine.iteration_s, "decode_s": engine.sequence_s, "prefill_s": engine.prompt_token_s}
+    return Model(**costs, batch_tokens=engine.chunk, max_sequences=engine.max_sequences, kv_tokens=engine.kv_tokens)
+
+
+def predicted_capacity(run: deadheat.Result, traffic: model_step.Traffic, *, closed: bool) -> tuple[float, ...]:
+    """Its tokens a second, and the ends of their range."""
+    lengths = {"prompt_tokens": traffic.prompt, "output_tokens": traffic.output}
+    keys = {key: {"min": each.low, "max": each.high} for key, each in lengths.items()}
+    (found,) = deadheat.predict(run, **keys, **({} if closed else {"arrival": "poisson"})).predictions
+    return found.output_tokens_per_s, *found.ranges["output_tokens_per_s"]
+
+
+def accuracy(scratch: Path, races: int) -> None:
+    print("| Engine | Load | Median error | Worst error | Ranges that held a new launch |\n|---|---|---|---|---|")
+    for name, engine in ENGINES.items():
+        errors, held = {True: [], False: []}, {True: [], False: []}
+        for seed in range(races):
+            terms = {"slo": SLO, "rounds": 4, "spread": LAUNCH_SPREAD, "seed": seed}
+            run = deadheat.open_run(
+                record_race(scratch / f"{name}{seed}", {"a": as_model(engine)}, {"chat": RACED}, **terms)
+            )
+            traffic, draw = ASKED[seed % len(ASKED)], random.Random(f"new/{seed}")
+            for closed in (True, False):
+                value, low, high = predicted_capacity(run, traffic, closed=closed)
+                truth = true_capacity(engine, traffic, closed=closed)
+                errors[closed].append(abs(value / truth - 1))
+                # Near enough, a launch's capacity goes as a power of its speed.
+                power = math.log(true_capacity(engine.faster(1.04), traffic, closed=closed) / truth) / math.log(1.04)
+                launches = (truth * math.exp(power * draw.gauss(0, LAUNCH_SPREAD)) for _ in range(100))
+                held[closed] += [low <= launch <= high for launch in launches]
+        for closed, load in ((True, "Users"), (False, "Poisson")):
+            figures = (statistics.median(errors[closed]), max(errors[closed]), statistics.fmean(held[closed]))
+            print(f"| {name} | {load} | {figures[0]:.1%} | {figures[1]:.1%} | {figures[2]:.0%} |", flush=True)
+
+
+def cost_of_fitting(scratch: Path) -> None:
+    gpu = as_model(model_step.ADMITS)
+    shape = Shape(Lengths.between(256, 768), Lengths.between(128, 384), (1, 16, 128, 512, 768), seconds=20)
+    folder = RunFolder(
+        record_race(scratch / "large", {"a": gpu, "b": slower(gpu, 1.2)}, {"chat": shape}, slo=SLO, rounds=4)
+    )
+    analysis = Analysis(folder, folder.read())
+    tokens = sum(int(analysis.observations(record).requests["chunks"].sum()) for record in analysis.run.steps)
+    seconds = []
+    for status in ("running", "running", "complete"):  # The first reads the recordings, and only the last fits.
+        analysis.run.status, began = status, time.perf_counter()
+        analysis.summary()
+        seconds.append(time.perf_counter() - began)
+    print(f"\nFitting adds {seconds[2] - seconds[1]:.1f} s to a report of {tokens / 1e6:.1f} million tokens.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m bench.predictions", description=__doc__)
+    parser.add_argument("--races", type=int, default=9, help="of each engine")
+    with tempfile.TemporaryDirectory() as scratch:
+        cost_of_fitting(Path(scratch))
+        accuracy(Path(scratch), parser.parse_args().races)

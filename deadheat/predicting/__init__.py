@@ -1,0 +1,1 @@
+"""`deadheat predict`: from a question about other traffic to each entrant's estimate."""

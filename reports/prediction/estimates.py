@@ -1,0 +1,174 @@
+"""What a timing model expects of some traffic: at one load, or at its capacity.
+
+A range comes from two more engines, one as much slower and one as much faster than the model as its held-out errors
+reach. Near saturation a little speed is a lot of latency, and this carries that through.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from statistics import fmean
+from typing import NamedTuple
+
+from deadheat.reports.metrics import PERCENTILES, Target
+from deadheat.reports.prediction.figures import PATHS, THROUGHPUT, Figures, closed_loop, open_loop, whole
+from deadheat.reports.prediction.simulator import Conversation, simulate
+from deadheat.reports.store.timing import Costs
+
+_RUNG = 1.02
+"""A search climbs a ladder of loads, each this many times the last, so that searches share their simulations."""
+_MOST_USERS, _SPAN = 8192, 4096
+
+
+@dataclass(frozen=True)
+class Traffic:
+    conversations: Sequence[Conversation]
+    kind: str = "concurrency"
+    pattern_s: Sequence[float] = ()
+    """When conversations begin, at a rate or a speed of one."""
+    requests: int = 300
+    """The fewest that a closed loop is played for."""
+
+    def shortened(self) -> "Traffic":
+        """Enough for the figures at one load. A search needs more, since it magnifies their noise."""
+        return replace(self, pattern_s=self.pattern_s[: len(self.pattern_s) // 2]) if self.kind == "rate" else self
+
+    def mean(self, length: str) -> float:
+        return fmean(getattr(turn, length) for conversation in self.conversations for turn in conversation)
+
+
+class Pace(NamedTuple):
+    """An engine that is so many times slower than its model, and whose latencies are further off by `beyond`."""
+
+    slower: float = 1.0
+    beyond: Mapping[str, float] = {}
+
+
+class Outcome(NamedTuple):
+    level: float
+    figures: Figures
+    pace: Pace
+    keeps_up: bool
+    toward: tuple[Figures, float] | None = None
+    """Between two whole numbers of users: the figures of the higher, and how far along it is."""
+
+    @property
+    def output_tokens_per_s(self) -> float:
+        return self.figures.output_tokens_per_s / self.pace.slower
+
+    def latency_ms(self, name: str, q: float) -> float | None:
+        if not self.keeps_up or (ms := self.figures.latency_ms(name, q)) is None:
+            return None
+        nearest = min(PERCENTILES, key=lambda percentile: abs(PERCENTILES[percentile] - q))
+        if self.toward:
+            higher, share = self.toward
+            ms += share * ((higher.latency_ms(name, q) or ms) - ms)
+        return ms * self.pace.slower * self.pace.beyond.get(f"{name}_ms.{nearest}", 1)
+
+    def strain(self, targets: Sequence[Target]) -> float:
+        """The most that any target's latency is of its limit."""
+        shares = ((self.latency_ms(target.latency.name, target.q) or 0) / target.limit_ms for target in targets)
+        return max(shares, default=0) if self.keeps_up else math.inf
+
+
+class Capacity(NamedTuple):
+    level: float
+    output_tokens_per_s: float
+    below: Outcome
+    """The nearest load that passed."""
+
+
+class Estimator:
+    def __init__(self, costs: Costs, traffic: Traffic) -> None:
+        self._costs, self._traffic = costs, traffic
+        self._play = cache(self._simulate)
+
+    def at(self, level: float, pace: Pace = Pace()) -> Outcome:  # noqa: B008 (a tuple)
+        """An engine that is slower by some factor is the same engine, sent arrivals that are faster by it."""
+        if self._traffic.kind == "concurrency":
+            toward = (self._play(math.ceil(level)), level % 1) if level % 1 else None
+            return Outcome(level, self._play(int(level)), pace, True, toward)
+        figures = self._play(float(f"{level * pace.slower:.9g}"))
+        return Outcome(level, figures, pace, self._traffic.kind != "rate" or figures.keeps_up)
+
+    def capacity(self, targets: Sequence[Target], guess: float, pace: Pace = Pace()) -> Capacity | None:  # noqa: B008
+        """The cheapest load that meets the targets, or None if none does."""
+
+        def rung(number: int) -> Outcome:
+            return self.at(round(_RUNG**number) if is_closed else _RUNG**number / pace.slower, pace)
+
+        is_closed = self._traffic.kind == "concurrency"
+        start = _rung_of(min(max(guess, 1), _MOST_USERS) if is_closed else guess * pace.slower)
+        floor, ceiling = (0, _rung_of(_MOST_USERS)) if is_closed else (start - _rung_of(64), start + _rung_of(_SPAN))
+        passed, failed, number, stride = floor - 1, ceiling + 1, start, 2
+        while failed - passed > 1:
+            if rung(number).strain(targets) > 1:
+                failed = number
+            elif passed >= floor and _only_queues(rung(passed), rung(number)):
+                failed = passed + 1
+            else:
+                passed = number
+            if passed < floor or failed > ceiling:
+                number = min(max(number + (stride if passed == number else -stride), floor), ceiling)
+                stride *= 3
+            else:
+                number = (passed + failed) // 2
+        if passed < floor:
+            return None
+        best, above = rung(passed), rung(min(failed, ceiling))
+        # Once its cache overflows, an engine does less with more users.
+        number = passed
+        while is_closed and self._overflows(best) and (number := number - 2) >= 0:
+            if (lower := rung(number)).output_tokens_per_s < 0.995 * best.output_tokens_per_s:
+                break
+            best = max(best, lower, key=lambda outcome: outcome.output_tokens_per_s)
+        return _between(best, above if best.level == rung(passed).level else best, targets)
+
+    def _overflows(self, outcome: Outcome) -> bool:
+        return outcome.figures.per_iteration("context") > 0.9 * (self._costs.kv_cache_tokens or math.inf)
+
+    def _simulate(self, level: float) -> Figures:
+        costs, traffic = self._costs, self._traffic
+        if traffic.kind == "concurrency":
+            return closed_loop(costs, traffic.conversations, int(level), traffic.requests)
+        if traffic.kind == "rate":
+            return open_loop(costs, traffic.conversations, traffic.pattern_s, level)
+        arrivals_ms = [1000 * at_s / level for at_s in traffic.pattern_s]
+        return whole(simulate(costs, traffic.conversations, len(arrivals_ms), arrivals_ms=arrivals_ms))
+
+
+def corners(reaches: Mapping[str, float], doublings: float) -> tuple[Pace, Pace]:
+    """The slow and the fast end of a range, from each field's reach.
+
+    No held-out step has lengths beyond those that were measured, so each of the `doublings` from there widens it.
+    """
+    logs = {path: math.log1p(reach) for path, reach in reaches.items()}
+    speed = max(logs.get(THROUGHPUT, 0), logs["tpot_ms.p50"])
+    beyond = {path: math.sqrt(max(logs[path] ** 2 - speed**2, 0)) for path in PATHS if path in logs}
+    slow, fast = (
+        Pace(
+            math.exp(sign * speed * math.sqrt(1 + doublings)),
+            {path: math.exp(sign * by) for path, by in beyond.items()},
+        )
+        for sign in (1, -1)
+    )
+    return slow, fast
+
+
+def _only_queues(lower: Outcome, higher: Outcome) -> bool:
+    """A full engine keeps its pace however many wait, so a target on that alone would pass any number of users."""
+    return higher.level > 1.4 * lower.level >= 4 and higher.output_tokens_per_s < 1.01 * lower.output_tokens_per_s
+
+
+def _rung_of(level: float) -> int:
+    return round(math.log(level, _RUNG))
+
+
+def _between(below: Outcome, above: Outcome, targets: Sequence[Target]) -> Capacity:
+    """Where the targets are just met, on a line between two loads, as a race finds it."""
+    low, high = below.strain(targets), above.strain(targets)
+    is_gain = above.output_tokens_per_s > below.output_tokens_per_s
+    share = math.log(1 / low) / math.log(high / low) if is_gain and 0 < low <= 1 < high < math.inf else 0.0
+    tokens_per_s = below.output_tokens_per_s * (above.output_tokens_per_s / below.output_tokens_per_s) ** share
+    return Capacity(below.level * (above.level / below.level) ** share, tokens_per_s, below)

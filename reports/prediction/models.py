@@ -1,0 +1,126 @@
+"""Each entrant's timing model, and its error on steps that it was not fitted to."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from statistics import NormalDist, median
+
+import msgspec
+
+from deadheat.reports.intervals import LAUNCH_SPREAD
+from deadheat.reports.prediction.figures import THROUGHPUT
+from deadheat.reports.prediction.limits import find_limits, refit
+from deadheat.reports.prediction.samples import Sample, crowd
+from deadheat.reports.steps.counting import why_left_out
+from deadheat.reports.store.run import Entrant, Launch
+from deadheat.reports.store.summary import Step, Summary
+from deadheat.reports.store.timing import Costs, Doubt, DoubtCode, HeldOutError, TimingModel
+
+RANGE_CONFIDENCE = 0.9
+_MOST_STEPS, _FEWEST_KINDS = 12, 3
+_FEWEST_REQUESTS = 3
+_MOST_TOKENS_A_CHUNK = 1.15
+_POOR_FIT = {THROUGHPUT: 0.15, "tpot_ms.p50": 0.15, "ttft_ms.p50": 0.4}
+
+
+def add_timing_models(summary: Summary, sample_of: Callable[[Step], Sample]) -> dict[str, list[Sample]]:
+    """Returns the samples of each entrant whose model can be relied on."""
+    sound = {}
+    for entrant in summary.entrants:
+        steps = [step for step in summary.steps if step.entrant == entrant.id and has_streams(step)]
+        samples = [sample for sample in map(sample_of, _choose(steps, entrant)) if len(sample.stretches)]
+        if not samples:
+            summary.timing_doubts.append(Doubt(entrant=entrant.id, code=_why_none(entrant, steps)))
+            continue
+        launch = next(launch for launch in summary.launches if launch.id == samples[0].step.launch)
+        model = _model(entrant.id, find_limits(samples, launch), samples)
+        summary.timing_models.append(model)
+        if doubt := _doubt(model, samples, summary, launch):
+            summary.timing_doubts.append(doubt)
+        else:
+            sound[entrant.id] = samples
+    return sound
+
+
+def _why_none(entrant: Entrant, steps: Sequence[Step]) -> DoubtCode:
+    if entrant.replicas > 1:
+        return "replicas"
+    return "bursts" if any(map(_came_in_bursts, steps)) else "no_steps"
+
+
+def has_streams(step: Step) -> bool:
+    is_clean = not why_left_out(step, if_disturbed=True) and step.requests.failed <= step.requests.ok / 100
+    return is_clean and step.requests.ok >= _FEWEST_REQUESTS and bool(step.tpot_ms.p50 and step.output_tokens_per_s)
+
+
+def _came_in_bursts(step: Step) -> bool:
+    """Then a chunk is not an iteration: the stream was buffered, or the engine speculates or hides tokens."""
+    return bool({"buffered", "pace_unknown"} & {*step.flags}) or (step.tokens_per_chunk or 1) > _MOST_TOKENS_A_CHUNK
+
+
+def _kind(step: Step) -> Hashable:
+    """Steps of about the same lengths and load are one kind, since one would give the other away."""
+    sizes = (step.prompt_tokens or step.prompt_tokens_sent or 1, step.output_tokens or 1)
+    return *(round(math.log2(size / step.requests.ok)) for size in sizes), round(2 * math.log2(max(crowd(step), 1)))
+
+
+def _choose(steps: Sequence[Step], entrant: Entrant) -> list[Step]:
+    """One of each kind first, and from as many launches as can be."""
+    left = [step for step in steps if entrant.replicas == 1 and not _came_in_bursts(step)]
+    chosen: list[Step] = []
+    while left and len(chosen) < _MOST_STEPS:
+        kinds, launches = Counter(map(_kind, chosen)), Counter(step.launch for step in chosen)
+        workloads = Counter(step.workload for step in chosen)
+        chosen.append(min(left, key=lambda s: (kinds[_kind(s)], workloads[s.workload], launches[s.launch])))
+        left = [step for step in left if step is not chosen[-1]]
+    return chosen
+
+
+def _model(entrant: str, costs: Costs, samples: Sequence[Sample]) -> TimingModel:
+    prompts, outputs = ([round(getattr(each, mean)) for each in samples] for mean in ("mean_prompt", "mean_output"))
+    return TimingModel(
+        **msgspec.structs.asdict(costs),
+        entrant=entrant,
+        prompt_tokens=(min(prompts), max(prompts)),
+        output_tokens=(min(outputs), max(outputs)),
+        seen_sequences=max(sample.most_sequences for sample in samples),
+        seen_context_tokens=max(sample.most_context for sample in samples),
+        errors=_held_out_errors(costs, samples),
+    )
+
+
+def _held_out_errors(costs: Costs, samples: Sequence[Sample]) -> dict[str, HeldOutError]:
+    """Each kind of step in turn is left out of the costs, and predicted. The limits stay as all the steps gave them."""
+    kinds = dict.fromkeys(_kind(sample.step) for sample in samples)
+    if len(kinds) < _FEWEST_KINDS:
+        return {}
+    errors = defaultdict(list)
+    for kind in kinds:
+        without = refit(costs, [sample for sample in samples if _kind(sample.step) != kind])
+        for sample in (sample for sample in samples if _kind(sample.step) == kind):
+            for path, error in sample.errors(without).items():
+                errors[path].append(abs(error))
+    # The errors hold how these launches differ from their own mean, but not how that and a new one stray from the true.
+    launches = len({sample.step.launch for sample in samples})
+    unseen = NormalDist().inv_cdf((1 + RANGE_CONFIDENCE) / 2) * LAUNCH_SPREAD * math.sqrt(2 / launches)
+    return {path: _describe(sorted(sizes), unseen) for path, sizes in errors.items()}
+
+
+def _describe(in_order: Sequence[float], unseen: float) -> HeldOutError:
+    covering = in_order[min(math.ceil(RANGE_CONFIDENCE * (len(in_order) + 1)), len(in_order)) - 1]
+    sizes = (median(in_order), in_order[-1], math.hypot(covering, unseen))
+    typical, worst, reach = (round(math.expm1(size), 4) for size in sizes)
+    return HeldOutError(steps=len(in_order), median=typical, worst=worst, reach=reach)
+
+
+def _doubt(model: TimingModel, samples: Sequence[Sample], summary: Summary, launch: Launch) -> Doubt | None:
+    if not model.errors:
+        return Doubt(entrant=model.entrant, code="too_few_steps", figures={"needed": _FEWEST_KINDS})
+    for path, most in _POOR_FIT.items():
+        if (error := model.errors.get(path)) and error.median > most:
+            return Doubt(entrant=model.entrant, code="poor_fit", figures={"field": path, "error": error.median})
+    sharing = {workload.name for workload in summary.workloads if workload.synthetic and workload.shares_prefixes}
+    is_off = any(o.name == "prefix_caching" and o.effective is False for o in launch.settings)
+    if not is_off and any(s.step.workload in sharing and s.step.cached_share is None for s in samples):
+        return Doubt(entrant=model.entrant, code="unreported_cache")
+    return None

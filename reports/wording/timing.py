@@ -1,0 +1,101 @@
+"""What the timing models say, and why one says nothing."""
+
+import math
+
+from deadheat.reports import units
+from deadheat.reports.metrics import metric_at
+from deadheat.reports.store.summary import Summary
+from deadheat.reports.store.timing import Cause, Doubt, DoubtCode, Lead, Span, TimingModel
+
+_ABOUT_THE_SAME = 0.1
+_DOUBTS: dict[DoubtCode, str] = {
+    "no_steps": "{entrant} has no timing model, as none of its steps was undisturbed and had a few streamed replies.",
+    "bursts": "{entrant} has no timing model, as its tokens came several at a time. A buffering proxy, speculation or "
+    "hidden reasoning hides the engine's iterations.",
+    "replicas": "{entrant} has no timing model, as its replies came from several copies. Race one copy.",
+    "too_few_steps": "{entrant}'s timing model could not be checked, as that takes steps at {needed} or more different "
+    "loads or lengths.",
+    "poor_fit": "{entrant}'s timing model fits badly: on steps that it was not fitted to, its {field} was typically "
+    "{error:.0%} off.",
+    "unreported_cache": "{entrant}'s timing model cannot price a prompt, as the prompts shared their beginnings and "
+    "the server did not say how much of each it had cached.",
+    "other_lengths": "{entrant} was measured with {what} of {measured} tokens, and {asked:,.0f} is too far from that "
+    "to estimate. A model is trusted from half to twice the lengths that it has seen.",
+    "other_target": "{entrant}'s timing model cannot estimate {target}.",
+    "more_sequences": "{entrant} would run {asked:,.0f} requests at once, and has been seen with only {seen:,.0f}. It "
+    "may have a limit that the model does not know.",
+    "unknown_cache_size": "{entrant} would hold {asked:,.0f} tokens at once. It has been seen with {seen:,.0f}, and "
+    "did not say how large its cache is, so it may run out.",
+}
+
+
+def word_timing(summary: Summary) -> None:
+    models = {model.entrant: model for model in summary.timing_models}
+    for doubt in summary.timing_doubts:
+        doubt.sentence = of_doubt(doubt)
+    for lead in summary.leads:
+        lead.sentence = _of_lead(lead, models[lead.entrants[1]], _is_sure(summary, lead))
+
+
+def of_doubt(doubt: Doubt) -> str:
+    figures = dict(doubt.figures)
+    if "field" in figures:
+        figures["field"] = metric_at(str(figures["field"])).in_words
+    return _DOUBTS[doubt.code].format(entrant=doubt.entrant, **figures)
+
+
+def _is_sure(summary: Summary, lead: Lead) -> bool:
+    return any(v.winner and (v.workload, {*v.entrants}) == (lead.workload, {*lead.entrants}) for v in summary.verdicts)
+
+
+def _of_lead(lead: Lead, others: TimingModel, is_sure: bool) -> str:
+    leader, other = lead.entrants
+    sequences = f"{lead.sequences:,} requests" if lead.sequences > 1 else "one request"
+    facts: dict[Cause, str] = {
+        "decoding": f"an iteration with {sequences} takes {_pair(lead, lead.iteration_ms)}",
+        "prefill": f"a prompt of {lead.prompt_tokens:,} tokens takes {_pair(lead, lead.prefill_ms)}",
+        "scheduling": _of_limits(others),
+        "price": f"{other}'s hardware counts for {lead.gains['price']:.0%} more",
+    }
+    if not lead.causes:
+        costs_alone = f"In them, {facts['decoding']}, and {facts['prefill']}."
+        return f"The timing models do not account for {leader}'s lead over {other}. {costs_alone}"
+    first, *more = lead.causes
+    opening = f"{leader}'s lead over {other}" if is_sure else f"{leader} is not surely ahead of {other}, but its edge"
+    said = [f"{opening} comes {'mostly ' if more else ''}from {first}: {facts[first]}."]
+    said += [f"Some comes from {cause}: {facts[cause]}." for cause in more]
+    costs: dict[Cause, Span] = {"decoding": lead.iteration_ms, "prefill": lead.prefill_ms}
+    for cause, (ours, theirs) in costs.items():
+        if cause in lead.causes:
+            continue
+        if math.isclose(ours, theirs, rel_tol=_ABOUT_THE_SAME):
+            said.append(f"Their {cause} costs about the same.")
+        elif theirs < ours:
+            said.append(f"{other} is quicker at {cause}: {facts[cause]}.")
+    return " ".join([*said, *_of_other_prompts(lead)])
+
+
+def _pair(lead: Lead, times_ms: Span) -> str:
+    ours, theirs = map(units.duration_ms, times_ms)
+    return f"{ours} on {lead.entrants[0]} and {theirs} on {lead.entrants[1]}"
+
+
+def _of_limits(model: TimingModel) -> str:
+    if model.max_sequences and model.seen_sequences >= model.max_sequences:
+        return f"{model.entrant} runs at most {model.max_sequences:,} requests at once, and queues the rest"
+    if model.kv_cache_tokens and model.seen_context_tokens > 0.8 * model.kv_cache_tokens:
+        return f"{model.entrant}'s cache is full at about {model.kv_cache_tokens:,} tokens"
+    return "they differ in how they fit new prompts between their iterations"
+
+
+def _of_other_prompts(lead: Lead) -> list[str]:
+    if not lead.holds_for_prompt_tokens:
+        return []
+    (leader, other), (shortest, longest) = lead.entrants, lead.holds_for_prompt_tokens
+    changes = [
+        f"{'shorter' if abs(at - shortest) < abs(at - longest) else 'longer'} than about {at:,} tokens"
+        for at in lead.changes_hands_at_prompt_tokens
+    ]
+    if changes:
+        return [f"By this estimate, {other} would lead with prompts {' or '.join(changes)}."]
+    return [f"By this estimate, {leader} does not fall behind with prompts of {shortest:,} to {longest:,} tokens."]

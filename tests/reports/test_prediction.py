@@ -1,0 +1,196 @@
+"""The timing model, against the engine model's known costs and an independent simulation's capacity."""
+
+import math
+from dataclasses import replace
+
+import msgspec
+import pytest
+
+import deadheat
+from bench.predictions import ASKED, ENGINES, RACED, SLO, as_model, predicted_capacity
+from deadheat.loadgen.common.lengths import Lengths
+from deadheat.reports.prediction.figures import closed_loop, whole
+from deadheat.reports.prediction.simulator import Turn, simulate
+from deadheat.reports.store.folder import RunFolder
+from deadheat.reports.store.timing import Costs
+from tests.doubles.engine_model import Model
+from tests.doubles.folders import finished_run
+from tests.doubles.model_race import true_capacity
+from tests.doubles.model_recording import Shape, record_race, slower
+
+ENGINE = Model(iteration_s=0.02, decode_s=0.002, prefill_s=0.0005)
+SHAPE = Shape(Lengths.between(100, 300), Lengths.between(32, 96), (1, 4, 8, 16))
+TARGETS = {"tpot_p50_ms": 60}
+COSTS = Costs(iteration_ms=10, sequence_ms=1, context_token_ms=0.01, prompt_token_ms=0.5)
+
+
+def race(path, models, shape=SHAPE, **terms):
+    return deadheat.open_run(record_race(path, models, {"chat": shape}, **{"slo": TARGETS} | terms))
+
+
+@pytest.fixture(scope="module")
+def raced(tmp_path_factory):
+    return race(tmp_path_factory.mktemp("run"), {"a": ENGINE}, prices={"a": 3.6})
+
+
+def test_a_lone_request_takes_what_arithmetic_says():
+    ((_, began, first, ended, _),) = simulate(COSTS, [[Turn(100, 20, 11)]], 1, arrivals_ms=[5]).requests
+    assert (began, first - began) == pytest.approx((5, 10 + 80 * 0.5), abs=0.01)
+    assert ended - first == pytest.approx(sum(10 + 1 + (100 + written) * 0.01 for written in range(1, 11)))
+
+
+def test_a_prompt_stalls_the_others_or_shares_their_iteration():
+    def longest_gap_and_wait(**limits):
+        costs = Costs(iteration_ms=10, sequence_ms=0, prompt_token_ms=1, **limits)
+        figures = whole(simulate(costs, [[Turn(1, 0, 50)], [Turn(300, 0, 2)]], 2, arrivals_ms=[0, 100]))
+        return round(figures.latency_ms("itl", 1)), round(figures.latency_ms("ttft", 1))
+
+    assert longest_gap_and_wait() == (310, 311)
+    assert longest_gap_and_wait(prefill_stalls=True) == (310, 301)
+    assert longest_gap_and_wait(batch_tokens=101) == (110, 331)
+
+
+def test_users_who_think_leave_the_engine_idle():
+    costs = Costs(iteration_ms=10, sequence_ms=0, prompt_token_ms=0)
+    figures = closed_loop(costs, [[Turn(8, 0, 10), Turn(26, 8, 10, think_ms=800)]], 1, 20)
+    assert figures.output_tokens_per_s == pytest.approx(20, rel=0.001)
+
+
+def test_each_cost_is_found_again(tmp_path):
+    engine = replace(ENGINE, context_s=4e-6)
+    shapes = {"chat": SHAPE, "long": replace(SHAPE, prompt=Lengths.between(600, 600), users=(1, 4))}
+    (model,) = deadheat.open_run(record_race(tmp_path, {"a": engine}, shapes)).summary.timing_models
+    found = (model.iteration_ms, model.sequence_ms, model.context_token_ms, model.prompt_token_ms)
+    assert found == pytest.approx((20, 2, 0.004, 0.5), rel=0.05)
+    assert (model.max_sequences, model.kv_cache_tokens, model.prefill_stalls) == (None, None, False)
+    assert model.errors["tpot_ms.p50"].median < 0.02
+
+
+@pytest.mark.parametrize("name", ENGINES)
+def test_capacity_on_unseen_lengths_is_within_five_percent(tmp_path, name):
+    engine = ENGINES[name]
+    run = race(tmp_path, {"a": as_model(engine)}, RACED, slo=SLO)
+    (model,) = run.summary.timing_models
+    assert model.max_sequences == (48 if engine.max_sequences == 48 else None)
+    assert model.kv_cache_tokens == (pytest.approx(30_000, rel=0.03) if engine.kv_tokens == 30_000 else None)
+    for traffic in ASKED[1:]:
+        value, low, high = predicted_capacity(run, traffic, closed=True)
+        truth = true_capacity(engine, traffic, closed=True)
+        assert value == pytest.approx(truth, rel=0.05)
+        assert 0.8 * truth < low < truth < high < 1.2 * truth
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ENGINES)
+def test_so_is_capacity_at_random_arrivals(tmp_path, name):
+    run = race(tmp_path, {"a": as_model(ENGINES[name])}, RACED, slo=SLO)
+    value, _, _ = predicted_capacity(run, ASKED[1], closed=False)
+    assert value == pytest.approx(true_capacity(ENGINES[name], ASKED[1], closed=False), rel=0.05)
+
+
+def test_a_cache_size_that_the_engine_states_is_used_though_no_step_filled_it(tmp_path):
+    (model,) = race(tmp_path, {"a": ENGINE}, facts={"kv_cache_tokens": 400_000}).summary.timing_models
+    assert model.kv_cache_tokens == 400_000
+
+
+@pytest.mark.parametrize(
+    ("other", "prices", "cause"),
+    [
+        (slower(ENGINE, prefill=1.6), None, "prefill"),
+        (slower(ENGINE, decoding=1.3), None, "decoding"),
+        (replace(ENGINE, max_sequences=4), None, "scheduling"),
+        (ENGINE, {"a": 1, "b": 1.5}, "price"),
+    ],
+)
+def test_a_planted_handicap_is_named_as_the_only_cause(tmp_path, other, prices, cause):
+    slo = TARGETS | {"ttft_p50_ms": 500}
+    summary = race(tmp_path, {"b": other, "a": ENGINE}, rounds=2, prices=prices, slo=slo).summary
+    (lead,) = summary.leads
+    assert (lead.entrants, lead.causes) == (("a", "b"), [cause])
+    assert cause in lead.sentence
+
+
+def test_the_lead_changes_hands_where_a_race_says_so(tmp_path):
+    models = {"a": ENGINE, "b": slower(ENGINE, decoding=1.25, prefill=0.6)}
+    summary = race(tmp_path / "short", models, rounds=2).summary
+    (lead,) = summary.leads
+    (tokens,) = lead.changes_hands_at_prompt_tokens
+    assert lead.entrants == ("a", "b")
+    there = replace(
+        SHAPE, prompt=Lengths.between(tokens // 2, tokens * 3 // 2), users=(5, 6, 7, 8, 9, 10, 11), seconds=60
+    )
+    (verdict,) = race(tmp_path / "there", models, there, rounds=2).verdicts
+    assert abs(math.log(verdict.ratio)) < 0.02 < abs(math.log(summary.verdicts[0].ratio))
+
+
+def test_the_parts_of_a_request_add_up_to_the_measured_throughput(raced):
+    (spent,), (standing,) = raced.summary.time_spent, raced.summary.standings
+    whole_ms = spent.iterations_ms + spent.sequences_ms + spent.context_ms + spent.prefill_ms
+    assert 64 * 3.6e6 / whole_ms == pytest.approx(standing.tokens_per_hour.value, rel=0.07)
+    assert (spent.sequences_ms, spent.prefill_ms) == pytest.approx((63 * 2, 200 * 0.5), rel=0.05)
+
+
+def test_a_prediction_is_what_another_race_then_measures(raced, tmp_path):
+    other = Shape(Lengths.between(300, 400), Lengths.between(40, 40), (6,), seconds=60)
+    (step,) = race(tmp_path, {"a": ENGINE}, other).summary.steps
+    found = deadheat.predict(raced, prompt_tokens={"min": 300, "max": 400}, output_tokens=40, concurrency=6)
+    at_six, capacity = found.predictions
+    assert (at_six.load, at_six.meets_targets, capacity.is_capacity) == (step.load, True, True)
+    measured = (step.output_tokens_per_s, step.ttft_ms.p50, step.tpot_ms.p50, step.e2e_ms.p95)
+    expected = (at_six.output_tokens_per_s, at_six.ttft_ms["p50"], at_six.tpot_ms["p50"], at_six.e2e_ms["p95"])
+    assert expected == pytest.approx(measured, rel=0.03)
+    assert at_six.cost_per_million_output_tokens == pytest.approx(1000 / at_six.output_tokens_per_s, rel=0.001)
+    assert capacity.tpot_ms["p50"] == pytest.approx(60, rel=0.01)
+
+
+def test_a_rate_beyond_its_means_has_no_figures(raced):
+    light, swamped = deadheat.predict(raced, rate=[1, 9], slo={"e2e_p50_ms": 1}).predictions
+    assert (light.keeps_up, light.requests_per_s) == (True, pytest.approx(1, rel=0.01))
+    assert (swamped.keeps_up, swamped.output_tokens_per_s, swamped.ttft_ms) == (False, None, {})
+
+
+def test_a_trace_is_replayed_with_its_own_times(raced, tmp_path):
+    bursts = "".join(f"{10 * (row // 4)},200,64\n" for row in range(40))
+    (tmp_path / "trace.csv").write_text(f"timestamp,input_length,output_length\n{bursts}")
+    first, *_ = deadheat.predict(raced, trace=str(tmp_path / "trace.csv"), time_unit="s").predictions
+    assert (first.ttft_ms["p50"], first.tpot_ms["p50"]) == pytest.approx((20 + 800 * 0.5, 20 + 4 * 2), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("keys", "code", "has_figures"),
+    [
+        ({"prompt_tokens": 450}, "other_lengths", False),
+        ({"output_tokens": 20}, "other_lengths", False),
+        ({"slo": {"first_answer_p50_ms": 500}}, "other_target", False),
+        ({"concurrency": 64}, "more_sequences", True),
+        ({"concurrency": 16, "prompt_tokens": 380}, "unknown_cache_size", True),
+    ],
+)
+def test_a_question_beyond_what_was_measured_is_doubted(raced, keys, code, has_figures):
+    found = deadheat.predict(raced, **keys)
+    assert ([doubt.code for doubt in found.doubts], bool(found.predictions)) == ([code], has_figures)
+
+
+def test_an_engine_that_the_model_cannot_follow_gets_no_estimate(tmp_path):
+    def doubts(run):
+        found = deadheat.predict(run)
+        assert not found.predictions
+        return [doubt.code for doubt in found.doubts]
+
+    assert doubts(race(tmp_path / "few", {"a": ENGINE}, replace(SHAPE, users=(1, 8)))) == ["too_few_steps"]
+
+    erratic = race(tmp_path / "erratic", {"a": ENGINE}, rounds=3, spread=0.8)
+    assert doubts(erratic) == ["poor_fit"]
+
+    folder = RunFolder(erratic.folder)
+    run = folder.read()
+    folder.write(msgspec.structs.replace(run, entrants=[msgspec.structs.replace(run.entrants[0], replicas=2)]))
+    assert doubts(folder.path) == ["replicas"]
+
+    assert doubts(finished_run(tmp_path / "two-requests", {"a": [10]}).path) == ["no_steps"]
+
+
+def test_tokens_that_come_several_at_a_time_are_not_taken_for_iterations(tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.doubles.model_recording.TOKENS_A_CHUNK", 3)
+    summary = race(tmp_path, {"a": ENGINE}).summary
+    assert (summary.timing_models, [doubt.code for doubt in summary.timing_doubts]) == ([], ["bursts"])
