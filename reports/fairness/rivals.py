@@ -7,16 +7,26 @@ from collections.abc import Sequence
 from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.verdicts import COST, MetricName
 
+_SMALL_SWEEP = 6
+"""Up to so many entrants, every pair is compared. More pairs would widen every interval, and bury the reader."""
+
 
 def baseline(entrants: Sequence[Entrant]) -> Entrant | None:
     """In a race with a sweep, the one that every other is compared with: the first in the plan."""
     return entrants[0] if any(entrant.swept for entrant in entrants) else None
 
 
-def rivals(entrants: Sequence[Entrant]) -> list[tuple[str, str]]:
+def sole_rival(entrants: Sequence[Entrant], *, dealt: bool = False) -> Entrant | None:
+    """The baseline, if the others meet nobody else. Cells `dealt` over a cluster share a machine with it alone."""
+    return baseline(entrants) if dealt or len(entrants) > _SMALL_SWEEP else None
+
+
+def rivals(entrants: Sequence[Entrant], *, dealt: bool = False) -> list[tuple[str, str]]:
     """The pairs that get a verdict."""
     names = [entrant.id for entrant in entrants]
-    return [(names[0], other) for other in names[1:]] if baseline(entrants) else [*itertools.combinations(names, 2)]
+    if sole_rival(entrants, dealt=dealt):
+        return [(names[0], other) for other in names[1:]]
+    return [*itertools.combinations(names, 2)]
 
 
 def count_alike(first: Entrant, second: Entrant) -> bool:

@@ -65,6 +65,14 @@ _WORDS = {
     ),
     "unfinished": ("the run {run} is unfinished", "Finish it with --resume."),
     "other_models": ("they served different models, in separate runs", "Race them in one plan."),
+    # A setup that a sweep's frontier or effects leave out
+    "bettered": ("{by} is as good on every measure, and better on one", ""),
+    "no_finished_round": ("it finished no round", ""),
+    "failed_launches": ("it failed in {failures} of {launches} launches", ""),
+    "other_work": ("it did other work than the first setup of its model", ""),
+    "measure_missing": ("it has no figure for {measure}, which the others have", ""),
+    "not_searched": ("capacity at these targets was not searched for", ""),
+    "other_rounds": ("it has no figure in a round that the others ran", ""),
     # The regression gate
     "now_fails": ("it now fails, in {failures} of {launches} launches", "See the new run's report for the cause."),
     "no_longer_meets_targets": ("no load meets the targets any more", "See the new run's report for what it missed."),

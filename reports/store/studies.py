@@ -1,10 +1,11 @@
 """A sweep's findings, as `summary.json` holds them. This is a released format."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from deadheat.reports.intervals import Estimate
+from deadheat.reports.store.reasons import Reason
 from deadheat.reports.units import Load
 
 Measure = Literal["throughput", "ttft", "tpot", "e2e", "energy", "accuracy"]
@@ -46,6 +47,7 @@ class Best(msgspec.Struct, kw_only=True):
     """The setup with the most throughput for one model on one workload, unless shown to be less accurate."""
 
     model: str | None
+    """None unless models are swept along with something else."""
     workload: str
     entrant: str | None
     as_good: list[str] = []
@@ -62,8 +64,27 @@ class Position(msgspec.Struct, kw_only=True):
     workload: str
     figures: dict[Measure, float]
     cost_per_million_output_tokens: float | None = None
+    at_least: bool = False
+    """Its throughput is only a lower bound, and so its cost an upper one."""
     on_frontier: bool | None = None
-    """None if it lacks a figure that the others have."""
+    """None if its figures cannot be set beside the others'."""
+    reason: str | None = None
+    """Why it is not on the frontier. If it is, why its throughput is only a bound."""
+    reason_code: str | None = None
+    reason_figures: dict[str, Any] = {}
+
+    def because(self, reason: Reason) -> None:
+        self.reason, self.reason_code, self.reason_figures = str(reason), reason.code, reason.figures
+
+
+class ChangedReplies(msgspec.Struct, kw_only=True):
+    """How many of one setup's replies to a task are not word for word those of another."""
+
+    entrant: str
+    against: str
+    """The first setup of its model or, for that one, the first of the sweep."""
+    task: str
+    share: float
 
 
 class Study(msgspec.Struct, kw_only=True):
@@ -79,4 +100,7 @@ class Study(msgspec.Struct, kw_only=True):
     """Setups that lead, or are in a dead heat with the leader, for every model and workload."""
     sentence: str = ""
     positions: list[Position] = []
+    changed_replies: list[ChangedReplies] = []
+    details: list[str] = []
+    """What a reader should know along with the sentence."""
     notes: list[str] = []

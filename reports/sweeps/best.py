@@ -11,27 +11,39 @@ from deadheat.reports.fairness.rivals import primary_metric
 from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.studies import Best, Study
 from deadheat.reports.store.summary import Summary
+from deadheat.reports.sweeps.accuracy import less_accurate
 from deadheat.reports.verdict.launches import Launches
 from deadheat.reports.verdict.side import Side
 from deadheat.reports.verdict.verdict import Rule, decide, merit
 
 
-def find_bests(
-    summary: Summary, entrants: Sequence[Entrant], unequal: set[tuple[str, str]], less_accurate: set[str]
-) -> Iterator[Best]:
+def find_bests(summary: Summary, entrants: Sequence[Entrant], unequal: set[tuple[str, str]]) -> Iterator[Best]:
     launches = {workload.name: Launches(summary, workload) for workload in summary.workloads}
-    by_model = defaultdict(list)
+    by_model, apart = defaultdict(list), models_rank_apart(entrants)
     for entrant in entrants:
-        by_model[entrant.swept.get("model")].append(entrant)
+        by_model[entrant.swept["model"] if apart else None].append(entrant)
     for model, own in by_model.items():
+        worse = less_accurate(summary, own)
         for workload in summary.workloads:
             best = Best(model=model, workload=workload.name, entrant=None)
-            best.beaten = [entrant.id for entrant in own if entrant.id in less_accurate]
-            sides = [launches[workload.name].side(e) for e in own if e.id not in less_accurate]
+            best.beaten = [entrant.id for entrant in own if entrant.id in worse]
+            sides = [launches[workload.name].side(e) for e in own if e.id not in worse]
             sides = [replace(s, capacities=[]) if (s.name, workload.name) in unequal else s for s in sides]
             if sides:
                 _rank(best, sides, summary.margin)
             yield best
+
+
+def models_rank_apart(entrants: Sequence[Entrant]) -> bool:
+    """Whether each model has setups of its own to choose among. If not, the choice is among the models."""
+    models = {entrant.swept.get("model") for entrant in entrants}
+    return None not in models and len(models) < len(entrants)
+
+
+def setups_of(entrants: Sequence[Entrant]) -> dict[str, dict[str, str]]:
+    """Each entrant's swept values, without its model if models are ranked apart."""
+    apart = models_rank_apart(entrants)
+    return {e.id: {key: value for key, value in e.swept.items() if not (apart and key == "model")} for e in entrants}
 
 
 def _rank(best: Best, sides: list[Side], margin: float) -> None:
@@ -58,8 +70,8 @@ def _rank(best: Best, sides: list[Side], margin: float) -> None:
 
 
 def judge_everywhere(study: Study, entrants: Sequence[Entrant]) -> None:
-    """Fill in `best_everywhere` and the sentence. A setup is an entrant's swept values besides its model."""
-    setups = {e.id: tuple((key, value) for key, value in e.swept.items() if key != "model") for e in entrants}
+    """Fill in `best_everywhere` and the sentence."""
+    setups = {name: tuple(setup.items()) for name, setup in setups_of(entrants).items()}
     if len(every := list(dict.fromkeys(setups.values()))) < 2:
         return
     tops = [{setups[name] for name in (best.entrant, *best.as_good) if name} for best in study.bests]
@@ -67,7 +79,7 @@ def judge_everywhere(study: Study, entrants: Sequence[Entrant]) -> None:
     beaten = {setups[name] for best in study.bests for name in best.beaten}
     always_top = [setup for setup in every if all(setup in top for top in tops)]
     never_beaten = [describe(dict(setup)) for setup in every if setup not in beaten]
-    where = "for every model and workload" if "model" in study.factors else "on every workload"
+    where = "for every model and workload" if models_rank_apart(entrants) else "on every workload"
     if always_top and settled:
         study.best_everywhere = list(map(dict, always_top))
         named = units.some(map(describe, study.best_everywhere), "; ")

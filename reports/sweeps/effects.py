@@ -28,6 +28,7 @@ class Pair(NamedTuple):
     """The values that both have."""
     differences: Rounds
     shared_error: float
+    known: Estimate | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,8 @@ class Design:
     """As a share of the measure; for accuracy, as a difference of scores."""
     shared_error: Callable[[str, str, str], float] = lambda first, second, place: 0.0
     """Of two entrants' difference: the standard error that the rounds cannot show, since they all share it."""
+    known: Callable[[str, str, str], Estimate | None] = lambda first, second, place: None
+    """The second's difference from the first, if the report gives it elsewhere: it must not get a second interval."""
 
 
 class Effects:
@@ -64,8 +67,8 @@ class Effects:
         for cell, (entrant, place) in self._cells.items():
             shared = cell - {(factor, level)}
             if (base := shared | {(factor, reference)}) in self._cells and shared != cell:
-                error = self._design.shared_error(self._cells[base][0], entrant, place)
-                yield Pair(dict(shared), self._figures[cell] - self._figures[base], error)
+                who, differences = (self._cells[base][0], entrant, place), self._figures[cell] - self._figures[base]
+                yield Pair(dict(shared), differences, self._design.shared_error(*who), self._design.known(*who))
 
     def _effect(self, factor: str, reference: str, level: str, matched: list[Pair]) -> Effect:
         overall = _pooled(matched)
@@ -119,7 +122,7 @@ class Effects:
         return sum(partner in setups for partner in partners) * len(self._design.places)
 
     def _estimate(self, pair: Pair, comparisons: int) -> Estimate:
-        return mean_of(pair.differences.tolist(), comparisons, pair.shared_error)
+        return pair.known or mean_of(pair.differences.tolist(), comparisons, pair.shared_error)
 
     def _shown(self, change: Estimate) -> Estimate:
         if not self._logs:
@@ -130,4 +133,6 @@ class Effects:
 
 def _pooled(pairs: list[Pair]) -> Pair:
     """A shared error does not shrink with more pairs, as they all have the same questions."""
+    if len(pairs) == 1:
+        return pairs[0]
     return Pair({}, np.mean([pair.differences for pair in pairs], axis=0), fmean(pair.shared_error for pair in pairs))

@@ -37,6 +37,8 @@ class Samples:
         found: dict[Measure, dict[tuple[str, str], dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
         for measure, entrant, place, round, value in (*self._throughput(), *self._at_one_load(), *self._accuracy()):
             found[measure][entrant, place][round] = value
+        self.measured = found
+        """By measure, then by entrant and place, then by round: all that there is, gaps or none."""
         self.by_round: dict[Measure, ByRound] = {
             measure: {key: [own[n] for n in self.rounds] for key, own in each.items() if own.keys() >= {*self.rounds}}
             for measure, each in found.items()
@@ -80,9 +82,19 @@ def _shared_loads(steps: Sequence[Step]) -> dict[str, Load]:
     return {workload: max((count, load) for load, count in own.items())[1] for workload, own in served.items()}
 
 
+def first_of_model(entrants: Sequence[Entrant]) -> dict[str, str]:
+    """For each entrant, the first that has its model, which may be itself."""
+    firsts: dict[str | None, str] = {}
+    return {entrant.id: firsts.setdefault(entrant.model, entrant.id) for entrant in entrants}
+
+
 def _unequal_work(summary: Summary, entrants: Sequence[Entrant]) -> set[tuple[str, str]]:
-    """Each entrant and workload on which it did other work than the first entrant with its model."""
-    models = {entrant.id: entrant.model for entrant in entrants}
-    failed = (check for check in summary.checks if check.name == "same_work" and not check.passed)
-    within = (check for check in failed if models.keys() >= {*check.entrants})
-    return {(check.entrants[-1], check.workload) for check in within if len({*map(models.get, check.entrants)}) == 1}
+    """Each entrant and workload on which it did other work than the first with its model that ran there."""
+    unequal = set()
+    for check in summary.checks:
+        if check.name == "same_work" and not check.passed:
+            ran = {step.entrant for step in summary.steps if step.workload == check.workload and step.requests.ok}
+            firsts = first_of_model([entrant for entrant in entrants if entrant.id in ran])
+            if firsts.get(check.entrants[-1]) == check.entrants[0]:
+                unequal.add((check.entrants[-1], check.workload))
+    return unequal

@@ -4,14 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from deadheat.reports import units
+from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.studies import Study
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.sweeps import accuracy
-from deadheat.reports.sweeps.best import find_bests, judge_everywhere
+from deadheat.reports.sweeps.best import describe, find_bests, judge_everywhere
 from deadheat.reports.sweeps.effects import Design, Effects
 from deadheat.reports.sweeps.frontier import find_positions
+from deadheat.reports.sweeps.left_out import why_bounded, why_unsound
 from deadheat.reports.sweeps.samples import Samples
+from deadheat.reports.verdict.launches import Launches
+from deadheat.reports.verdict.side import Side
+
+_MOST_DETAILS = 3
 
 
 def find_studies(summary: Summary) -> list[Study]:
@@ -31,29 +37,55 @@ def _study(summary: Summary, name: str, entrants: Sequence[Entrant]) -> Study:
         design = Design(factors=factors, swept=swept, places=workloads, margin=summary.margin)
         if by_round:
             study.effects += Effects(
-                measure, by_round, accuracy.design(summary, design) if measure == "accuracy" else design
+                measure, by_round, accuracy.design(summary, entrants, design) if measure == "accuracy" else design
             )
-    study.positions = [found for name in workloads for found in find_positions(entrants, name, samples.by_round)]
-    study.notes = list(_notes(summary, study, entrants, samples))
+    for workload in summary.workloads:
+        sides = list(map(Launches(summary, workload).side, entrants))
+        study.positions += find_positions(summary, sides, samples)
+        study.notes += _left_out_of_effects(sides, samples)
+    study.changed_replies = list(accuracy.changed_replies(summary, entrants))
+    study.details = list(_of_changed_replies(summary, study))
+    study.notes += _notes(summary, study, entrants)
     if summary.provisional:
         study.sentence = "Provisional: no effect is judged, and no setup named, until the last round has ended."
         for effect in study.effects:
             effect.outcome = None
     else:
-        study.bests = list(find_bests(summary, entrants, samples.unequal, accuracy.less_accurate(summary, entrants)))
+        study.bests = list(find_bests(summary, entrants, samples.unequal))
         judge_everywhere(study, entrants)
     return study
 
 
-def _notes(summary: Summary, study: Study, entrants: Sequence[Entrant], samples: Samples) -> Iterator[str]:
-    names, exact = {entrant.id for entrant in entrants}, samples.by_round.get("throughput", {})
-    lacking = [entrant.id for entrant in entrants if any((entrant.id, w.name) not in exact for w in summary.workloads)]
+def _left_out_of_effects(sides: Sequence[Side], samples: Samples) -> Iterator[str]:
+    exact, unsound = samples.by_round.get("throughput", {}), why_unsound(sides, samples.unequal)
+    lacking = [side for side in sides if (side.name, side.workload.name) not in exact]
+    by_reason = defaultdict(list)
+    for side in lacking:
+        reason = unsound.get(side.name) or why_bounded(side) or Reason("other_rounds")
+        by_reason[str(reason).replace(side.name, "it")].append(describe(side.entrant.swept))
     if lacking and samples.rounds:
-        yield (
-            f"{len(lacking)} of {len(entrants)} entrants are left out of the throughput effects and the frontier on "
-            "some workload: in some round they failed, missed the targets, did unequal work, were held back by the "
-            f"client or had only a bound on their capacity. They are {units.some(lacking, '; ')}."
-        )
+        said = (f"{units.some(names, ' and ')} ({reason})" for reason, names in by_reason.items())
+        yield f"On {sides[0].workload.name}, the effects on throughput leave out {units.some(said, '; ')}."
+
+
+def _of_changed_replies(summary: Summary, study: Study) -> Iterator[str]:
+    """For each task, the setups that changed the most replies, and how many change with no change of setup."""
+    names = {entrant.id: describe(entrant.swept) for entrant in summary.entrants}
+    repeatable = {(score.entrant, score.task): score.repeatable for score in summary.accuracy}
+    groups = defaultdict(list)
+    for found in sorted(study.changed_replies, key=lambda found: -found.share):
+        if found.share:
+            groups[found.task, found.against].append(found)
+    for (task, against), own in list(groups.items())[:_MOST_DETAILS]:
+        shares = units.some((f"{units.share(found.share)} with {names[found.entrant]}" for found in own), "; ")
+        said = f"The share of replies to {task} that differ from those of {names[against]} is {shares}."
+        if (same := repeatable.get((against, task))) is not None and same < 1:
+            said += f" From round to round, {units.share(1 - same)} of its own change too."
+        yield said
+
+
+def _notes(summary: Summary, study: Study, entrants: Sequence[Entrant]) -> Iterator[str]:
+    names = {entrant.id for entrant in entrants}
     for factor in study.factors:
         outcomes = ((x.entrant, o) for x in summary.launches if x.entrant in names for o in x.settings)
         if ignored := [

@@ -21,7 +21,7 @@ def still_in_question(summary: Summary, able: set[str]) -> set[str]:
 
 def _on_workload(summary: Summary, workload: Workload, able: set[str]) -> set[str]:
     launches, entrants = Launches(summary, workload), {entrant.id: entrant for entrant in summary.entrants}
-    pairs = rivals(summary.entrants)
+    pairs = rivals(summary.entrants, dealt=bool(summary.controls))
     rule = Rule(
         metric=primary_metric(summary.entrants), margin=summary.margin, pairs=len(pairs), confidence=_EARLY_CONFIDENCE
     )

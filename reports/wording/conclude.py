@@ -1,7 +1,7 @@
 """From a summary's steps and checks to its capacities, standings, verdicts and answers."""
 
 from deadheat.reports import units
-from deadheat.reports.fairness.rivals import baseline, primary_metric, rivals
+from deadheat.reports.fairness.rivals import primary_metric, rivals, sole_rival
 from deadheat.reports.store.run import Workload
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import COST, Answer, Standing, Verdict
@@ -17,7 +17,8 @@ from deadheat.reports.wording import sentences
 
 
 def conclude(summary: Summary) -> Summary:
-    entrants, pairs = {entrant.id: entrant for entrant in summary.entrants}, rivals(summary.entrants)
+    entrants = {entrant.id: entrant for entrant in summary.entrants}
+    pairs = rivals(summary.entrants, dealt=bool(summary.controls))
     rule = Rule(metric=primary_metric(summary.entrants), margin=summary.margin, pairs=len(pairs))
     for workload in summary.workloads:
         launches, standings, verdicts = Launches(summary, workload), {}, []
@@ -67,7 +68,7 @@ def find_answer(
     # The leader's closest call comes first, so that the headline never claims more than all its verdicts do.
     # An entrant that never ran is no close call.
     own.sort(key=lambda verdict: (not verdict.rounds, verdict.winner == best))
-    if base := baseline(summary.entrants):  # The study speaks for the rest of a sweep.
+    if base := sole_rival(summary.entrants, dealt=bool(summary.controls)):  # The study speaks for the rest.
         own = own[:1]
         standings = {name: standings[name] for name in (best, *own[0].entrants)} if own else standings
     details = [

@@ -65,7 +65,7 @@ def test_a_sweep_runs_what_can_be_expressed_in_shuffled_order_and_resumes(plan):
     order = [launch["entrant"] for launch in outcome.summary["launches"]]
     assert sorted(order) == sorted(names * 2)
     assert order != [*names, *names[::-1]]
-    assert [verdict["entrants"] for verdict in outcome.summary["verdicts"]] == [names[:2], names[::2]]
+    assert [verdict["entrants"] for verdict in outcome.summary["verdicts"]] == [names[:2], names[::2], names[1:]]
     assert (outcome.code, outcome.summary["studies"][0]["bests"][0]["entrant"]) == (0, names[1])
 
     run = strict_json("out/run.json")

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from deadheat.loadgen.schedule.steps import Schedule
 from deadheat.loadgen.workers.recording import ClientReport
-from deadheat.reports.fairness.rivals import work_pairs
+from deadheat.reports.fairness.rivals import rivals, work_pairs
 from deadheat.reports.render.pages import html, markdown, terminal
 from deadheat.reports.steps.figures import summarize_step
 from deadheat.reports.store.run import Entrant, StepRecord, Task, Workload
@@ -16,7 +16,7 @@ from deadheat.reports.store.scores import AccuracyGap, AccuracyScore
 from deadheat.reports.store.summary import Check
 from deadheat.reports.units import Load
 from tests.doubles.model_step import ADMITS, SHORT_REPLIES, play
-from tests.doubles.studies import setups, studied, sweep, swept_summary
+from tests.doubles.studies import F32, Q4, Q8, quantized, setups, studied, sweep, swept_summary
 from tests.doubles.summaries import HOSTILE
 
 SWITCH = ["off", "on"]
@@ -25,6 +25,10 @@ SWITCH = ["off", "on"]
 def effects(made, measure="throughput"):
     (study,) = studied(made).studies
     return {effect.factor: effect for effect in study.effects if effect.measure == measure}
+
+
+def positions(made):
+    return {position.entrant: position for position in made.studies[0].positions}
 
 
 def gain(factor, size):
@@ -136,8 +140,16 @@ def test_no_setup_is_best_when_each_is_less_accurate_on_some_task():
     assert "each is less accurate than another" in markdown.render(made)
 
 
-@pytest.mark.parametrize("fault", ["failed launch", "client", "lower bound", "unequal work"])
-def test_figures_that_are_not_the_engines_are_left_out_and_counted(fault):
+@pytest.mark.parametrize(
+    ("fault", "place"),
+    [
+        ("failed launch", (None, "failed_launches")),
+        ("client", (None, "client_limited")),
+        ("lower bound", (None, "measure_missing")),
+        ("unequal work", (None, "other_work")),
+    ],
+)
+def test_figures_that_are_not_the_engines_are_left_out_and_counted(fault, place):
     made, spoiled = sweep({"a": SWITCH, "b": SWITCH}, gain("a", 1.5)), "e[a=on, b=on]"
     if fault == "failed launch":
         made.launches[-1].status = "failed"
@@ -150,7 +162,67 @@ def test_figures_that_are_not_the_engines_are_left_out_and_counted(fault):
         pair = [made.entrants[0].id, spoiled]
         made.checks = [Check(name="same_work", workload="chat", passed=False, message="", entrants=pair)]
     found = effects(made)["a"]
-    assert (found.pairs, found.pairs_left_out, spoiled in made.studies[0].notes[0]) == (1, 1, True)
+    assert (found.pairs, found.pairs_left_out, "a=on, b=on" in made.studies[0].notes[0]) == (1, 1, True)
+    position = positions(made)[spoiled]
+    assert (position.on_frontier, position.reason_code) == place
+
+
+def test_a_setup_that_passes_the_top_load_in_one_round_is_on_the_frontier_at_its_bound():
+    made = studied(quantized())
+    found = positions(made)
+    assert [(p.entrant, p.on_frontier, p.at_least, p.reason_code) for p in found.values()] == [
+        (Q8, True, True, "top_load_passed"),
+        (Q4, False, False, "bettered"),
+        (F32, False, False, "bettered"),
+    ]
+    assert found[F32].reason_figures == {"by": Q8}
+    standing = next(standing for standing in made.standings if standing.entrant == Q8)
+    assert found[Q8].cost_per_million_output_tokens == standing.cost_per_million_output_tokens.value
+    assert [(best.entrant, set(best.beaten)) for best in made.studies[0].bests] == [(Q8, {F32, Q4})]
+
+
+def test_a_low_bound_is_not_bettered_since_the_truth_may_be_higher():
+    found = positions(studied(quantized(passes_top=F32)))
+    assert found[F32].figures["throughput"] < found[Q8].figures["throughput"]
+    assert (found[F32].on_frontier, found[Q8].on_frontier) == (True, True)
+
+
+def test_a_setup_that_a_budget_stopped_launching_keeps_its_place():
+    made, quick = sweep({"a": [*"xyz"]}, lambda swept, _: 2 if swept["a"] == "z" else 1), "e[a=z]"
+    made.steps = [s for s in made.steps if s.entrant != quick or s.round < 4]
+    made.launches = [x for x in made.launches if x.entrant != quick or x.round < 4]
+    assert [name for name, position in positions(studied(made)).items() if position.on_frontier] == [quick]
+
+
+def test_one_setups_unequal_work_is_not_held_against_those_after_it():
+    made = sweep({"a": [*"xyz"]}, lambda swept, _: 1)
+    x, y, z = (entrant.id for entrant in made.entrants)
+    made.checks = [
+        Check(name="same_work", workload="chat", passed=False, message="", entrants=p) for p in ([x, y], [y, z])
+    ]
+    assert [name for name, position in positions(studied(made)).items() if position.on_frontier is None] == [y]
+
+
+def test_every_pair_of_a_small_sweep_is_compared_unless_a_cluster_split_it():
+    made = studied(quantized())
+    every = [(F32, Q8), (F32, Q4), (Q8, Q4)]
+    assert [verdict.entrants for verdict in made.verdicts] == work_pairs(made.entrants) == every
+    assert made.verdicts[-1].winner == Q8
+    assert rivals(made.entrants, dealt=True) == every[:2]
+
+
+def test_an_accuracy_gap_has_one_interval_and_changed_replies_are_in_the_answer():
+    made = studied(quantized())
+    (study,) = made.studies
+    changes = [effect.change for effect in study.effects if effect.measure == "accuracy"]
+    assert [(-c.value, (-c.interval[1], -c.interval[0])) for c in changes] == [
+        (gap.difference, gap.interval) for gap in made.accuracy_gaps[:2]
+    ]
+    assert [(c.entrant, c.against, c.share) for c in study.changed_replies] == [(Q8, F32, 0), (Q4, F32, 0.5)]
+    answer = markdown.render(made).partition("## The curves")[0]
+    assert ["50% with model=q4" in line for line in study.details] == [True]
+    assert "50% with model=q4" in answer
+    assert all(f"| model={name}" in answer for name in ("f32", "q8", "q4"))
 
 
 def test_an_unfinished_study_judges_nothing():

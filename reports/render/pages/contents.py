@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from deadheat.reports import units
 from deadheat.reports.render.pages import (
     accuracy,
     answer,
@@ -36,7 +35,7 @@ def contents(summary: Summary) -> list[Section]:
         Section("The answer", [*_answers(summary, every)], anchor="answer"),
         Section("What if", forms, anchor="what-if", css="needs-script"),
         _curves(summary, every),
-        Section("Why", [*_why(summary, every), accuracy.section(summary), *_sweeps(summary)], anchor="why"),
+        Section("Why", [*_why(summary, every), accuracy.section(summary), *study.sections(summary)], anchor="why"),
         Section("Was it fair?", _fairness(summary), anchor="fairness"),
         _run(summary),
     ]
@@ -46,9 +45,7 @@ def contents(summary: Summary) -> list[Section]:
 def _answers(summary: Summary, every: Sequence[Curves]) -> Iterator[Block]:
     if unfinished := problems.unfinished(summary):
         yield Section("", [unfinished], brief=[unfinished], turn=Turn.NOTICE)
-    for found in summary.studies:
-        notes = [Paragraph(note, "doubt") for note in study.notes(summary, found)]
-        yield Section(study.title(found), [Paragraph(found.sentence, "verdict"), *notes])
+    yield from (study.answer(summary, found) for found in summary.studies)
     by_workload = {curves.workload.name: curves for curves in every}
     answers = [_answer(summary, found, by_workload[found.workload]) for found in summary.answers]
     yield Section("", answers, method=answer.METHOD)
@@ -122,24 +119,6 @@ def _why(summary: Summary, every: Sequence[Curves]) -> Iterator[Section]:
     table, figure = start_up.cold_starts(summary), start_up.cold_start_figure(summary)
     cold_starts = Interactive("cold-start", figure, instead=table) if figure else table
     yield Section("Cold starts", [cold_starts], method=start_up.COLD_START, anchor="cold-start", css="group")
-
-
-def _sweeps(summary: Summary) -> Iterator[Section]:
-    for number, found in enumerate(summary.studies, 1):
-        tables = [
-            Section(title, [table], method=method, fold=_open_if(not folded), is_long=folded)
-            for title, table, method, folded in study.sections(summary, found)
-        ]
-        brief: list[Block] = [
-            Section(study.title(found), [Paragraph(note, "doubt") for note in study.notes(summary, found)]),
-            *(table for table in tables if not table.is_long),
-            Paragraph(found.sentence, "verdict"),
-        ]
-        yield Section(study.title(found), tables, anchor=f"study-{number}", brief=brief, turn=Turn.SWEEP)
-    if summary.skipped:
-        title = f"Combinations that were skipped: {len(summary.skipped)}"
-        note = Paragraph(f"Skipped, as the report explains: {units.some(summary.skipped, '; ')}.", "doubt")
-        yield Section(title, [study.skipped(summary)], fold="closed", anchor="skipped", brief=[note], turn=Turn.SWEEP)
 
 
 def _fairness(summary: Summary) -> list[Section]:

@@ -1,7 +1,10 @@
 """The HTML report, in a real browser."""
 
+import itertools
+
 from playwright.sync_api import expect
 
+from tests.doubles.studies import studied, sweep
 from tests.doubles.summaries import HOSTILE, hostile, in_full, race, refused_step, step, summary
 
 
@@ -109,3 +112,22 @@ def test_with_no_data_there_are_no_charts(show):
     expect(page.locator(".empty")).to_contain_text("no data")
     expect(page.locator(".plot")).to_have_count(0)
     expect(page.locator("h2")).to_have_text(["The curves", "Was it fair?", "Run it again"])
+
+
+def test_a_sweeps_frontier_and_effects_are_charted_and_no_label_hides_another(show):
+    factors = {"kernel": ["a", "b", HOSTILE], "cache": ["off", "on"], "idle": ["off", "on"]}
+    run = studied(sweep(factors, lambda swept, _: 1.3 if swept["cache"] == "on" else 1, rounds=3, noise=0.03))
+    (study,) = run.studies
+    page = show(run)
+    frontier = page.locator("#study-1 .plot").first
+    costs = [[p.cost_per_million_output_tokens for p in study.positions if p.on_frontier is on] for on in (False, True)]
+    assert drawn(frontier) == costs
+    boxes = frontier.locator(".annotation-text").evaluate_all("all => all.map(label => label.getBoundingClientRect())")
+    assert len(boxes) == 12
+    for a, b in itertools.combinations(boxes, 2):
+        assert a["right"] <= b["left"] or b["right"] <= a["left"] or a["bottom"] <= b["top"] or b["bottom"] <= a["top"]
+
+    effects = page.locator("#study-1 [style*='--rows'] .plot").first
+    changes = [[100 * (effect.change.value - 1)] for effect in study.effects if effect.measure == "throughput"]
+    assert drawn(effects, "x")[1::2] == changes
+    expect(effects).to_contain_text("cache: off → on")

@@ -109,13 +109,16 @@ function layoutOf(view, curves) {
 function draw(plot) {
   const view = plot.view();
   if (!view) return;
+  const config = { displayModeBar: false, responsive: true };
+  const ofSweep = { frontier: frontierChart, effects: effectsChart }[view.kind];
+  if (ofSweep) return Plotly.react(plot, { ...ofSweep(view, plot), config });
   const boxes = plot.closest(".group").querySelectorAll(view.kind === "spans" ? ".legend input" : ".legend :checked");
   const swatches = new Map([...boxes].map((box) => [JSON.parse(box.value), box.nextElementSibling]));
   const curves = view.curves.filter((curve) => swatches.has(curve.entrant));
   const traces = curves.flatMap((curve) =>
     ({ bars, spans }[view.kind] ?? line)(curve, swatches.get(curve.entrant), view, curves.length <= MOST_LABELLED),
   );
-  Plotly.react(plot, traces, layoutOf(view, curves), { displayModeBar: false, responsive: true });
+  Plotly.react(plot, traces, layoutOf(view, curves), config);
 }
 
 // The image leaves the page, so it takes its title and legend along.
