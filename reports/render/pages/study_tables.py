@@ -144,7 +144,7 @@ class Setups:
         setup: list[Column[Position]] = [words("Setup", lambda position: self.labels[position.entrant])]
         if self.is_numbered:
             setup += [words(factor, partial(self._level, factor)) for factor in self._study.factors]
-        return Table([*setup, *with_figures(figures, rows), words("Frontier", self.place)], rows)
+        return Table([*setup, words("Frontier", self.place), *with_figures(figures, rows)], rows)
 
     def in_full(self, rows: Sequence[Position]) -> Table[Position]:
         return self.table([self.cost, *self.figures.values(), *self._changed_replies()], rows)
