@@ -34,7 +34,7 @@ def find_positions(summary: Summary, sides: Sequence[Side], samples: Samples) ->
 
 def _figures(side: Side, samples: Samples) -> dict[Measure, float]:
     """Over whichever rounds it ran, since a budget stops launching a setup once its place is clear."""
-    figures = {
+    figures: dict[Measure, float] = {
         measure: geometric_mean(by_round.values())
         for measure, own in samples.measured.items()
         if measure not in ("throughput", "accuracy") and (by_round := own.get((side.name, side.workload.name)))

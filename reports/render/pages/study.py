@@ -19,9 +19,8 @@ _FRONTIER = (
 
 
 def answer(summary: Summary, study: Study) -> Section:
-    tables = _in_brief(summary, study)
-    blocks = [Paragraph(study.sentence, "verdict"), *map(Paragraph, study.details), *tables, *_notes(summary, study)]
-    return Section(_title(study), blocks)
+    said = [Paragraph(study.sentence, "verdict"), *map(Paragraph, study.details)]
+    return Section(_title(study), [*said, *_in_brief(summary, study), *_notes(summary, study)])
 
 
 def sections(summary: Summary) -> Iterator[Section]:

@@ -122,7 +122,8 @@ def test_a_sweeps_frontier_and_effects_are_charted_and_no_label_hides_another(sh
     frontier = page.locator("#study-1 .plot").first
     costs = [[p.cost_per_million_output_tokens for p in study.positions if p.on_frontier is on] for on in (False, True)]
     assert drawn(frontier) == costs
-    boxes = frontier.locator(".annotation-text").evaluate_all("all => all.map(label => label.getBoundingClientRect())")
+    labels = frontier.locator(".annotation-text", has_text="#")
+    boxes = labels.evaluate_all("all => all.map(label => label.getBoundingClientRect())")
     assert len(boxes) == 12
     for a, b in itertools.combinations(boxes, 2):
         assert a["right"] <= b["left"] or b["right"] <= a["left"] or a["bottom"] <= b["top"] or b["bottom"] <= a["top"]
