@@ -77,7 +77,7 @@ class Analysis:
             )
             return Check(name=INTACT_FILES, workload=workload, passed=False, message=message, entrants=[event.entrant])
 
-        for record in self.run.steps:
+        for record in self.run.workload_steps:
             if self.step(record).status == "damaged":
                 yield failed(record.workload, record, self._damage[record.id], f"step at {units.load(record.load)}")
         for launch in (launch for launch in self.run.launches if launch.status != "superseded"):
@@ -109,7 +109,7 @@ class Analysis:
         run = msgspec.structs.replace(
             whole,
             launches=[self._with_sound_sheets(launch) for launch in whole.launches if launch.id not in controls],
-            steps=[record for record in whole.steps if record.launch not in controls],
+            steps=[record for record in whole.workload_steps if record.launch not in controls],
         )
         steps = {record.id: self.step(record) for record in run.steps}
         checks = list(self.damage())
@@ -139,7 +139,7 @@ class Analysis:
             launches=run.launches,
             steps=list(steps.values()),
             controls=list(controls.values()),
-            control_steps=[self.step(record) for record in whole.steps if record.launch in controls],
+            control_steps=[self.step(record) for record in whole.workload_steps if record.launch in controls],
             checks=checks,
             tasks=run.tasks,
         )

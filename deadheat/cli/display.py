@@ -58,6 +58,7 @@ class Display(Observer):
             f"ITL {units.duration_ms(step.itl_ms.p50):>8}",
             f"{units.quantity(step.output_tokens_per_s):>7} tok/s",
             f"{requests.ok}/{requests.sent} ok",
+            *(["for the timing model"] if step.role == "timing" else []),
             "" if step.status == "complete" else step.status,
         ]
         self._print("  ".join(cells).rstrip(), "red" if requests.failed or step.status != "complete" else "")

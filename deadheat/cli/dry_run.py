@@ -108,6 +108,7 @@ def _time(prepared: PreparedRace, budget: str | None) -> Iterator[str]:
             "measuring in round 1, which scouts": guess.first_round_s,
             "measuring in later rounds, only where it decides": (guess.rounds - 1) * guess.later_round_s,
             "steps at random arrivals, for the bill": guess.bill_s,
+            "steps of other lengths, for the timing model": guess.timing_s,
         }
         yield from (f"  {what}: {roughly(seconds)}" for what, seconds in shares.items() if seconds)
         if guess.total_s > budget_s:

@@ -44,7 +44,7 @@ class Orders:
     earlier: dict[str, list[list[Step]]]
     """For each entrant, the steps of the rounds that it has finished."""
     within_s: float
-    """The time that each launch for the curves may take."""
+    """The time within which a launch's curves or timing steps must end."""
     hub_token: str | None
 
 

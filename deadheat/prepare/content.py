@@ -1,11 +1,12 @@
 """From a workload's content keys to its traffic. Files are read here, before any engine starts."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.lengths import Lengths
 from deadheat.loadgen.common.tokenizer import Tokenizer
+from deadheat.loadgen.files.common.reading import Percentiles
 from deadheat.loadgen.files.prompts.rows import PromptFile
 from deadheat.loadgen.schedule.steps import Arrivals
 from deadheat.loadgen.workloads.from_file import FileTraffic
@@ -22,6 +23,31 @@ _PILOT_SHARE = 0.95
 _OWN_TOKENS = 8  # After a shared prefix, it takes about this many to make a prompt unlike any other.
 
 
+@dataclasses.dataclass(frozen=True)
+class Spread:
+    """The mean of some lengths, and roughly the range that four in five lie in."""
+
+    mean: float
+    low: float
+    high: float
+
+    @staticmethod
+    def dealt(lengths: Lengths) -> "Spread":
+        return Spread(lengths.mean, lengths.quantile(0.1), lengths.quantile(0.9))
+
+    @staticmethod
+    def read(lengths: Percentiles) -> "Spread":
+        """Short ones are taken to lie below the median by the factor that long ones lie above it."""
+        return Spread(lengths.mean, lengths.p50**2 / max(lengths.p90, 1), lengths.p90)
+
+    @staticmethod
+    def mixed(parts: Sequence[tuple[float, "Spread"]]) -> "Spread":
+        """Each part comes with its share."""
+        present = [part for share, part in parts if share]
+        mean = sum(share * part.mean for share, part in parts)
+        return Spread(mean, min(part.low for part in present), max(part.high for part in present))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Content:
     traffic: Callable[[Seeds], Traffic]
@@ -29,7 +55,9 @@ class Content:
     longest_prompt: int
     longest_output: int
     longest_request: int
-    mean_output: float
+    prompts: Spread
+    """Of a synthetic conversation, the first."""
+    outputs: Spread
     pilot_tokens: int | None = None
     """The length of a timed step's first reply, if replies vary and any prompt has room for a long one."""
     has_lengths: bool = True
@@ -49,6 +77,10 @@ class Content:
     """After so many requests, a prompt file starts again."""
     trace: Callable[[float], Arrivals] | None = None
     trace_s: float = 0.0
+
+    @property
+    def mean_output(self) -> float:
+        return self.outputs.mean
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,7 +109,8 @@ class ContentMaker:
             longest_prompt=max(part.longest_prompt for part in each),
             longest_output=max(part.longest_output for part in each),
             longest_request=max(part.longest_request for part in each),
-            mean_output=sum(weights[name] * part.mean_output for name, part in parts.items()),
+            prompts=Spread.mixed([(weights[name], part.prompts) for name, part in parts.items()]),
+            outputs=Spread.mixed([(weights[name], part.outputs) for name, part in parts.items()]),
             has_lengths=any(part.has_lengths for part in each),
             highest_temperature=max(part.highest_temperature for part in each),
             options=frozenset().union(*(part.options for part in each)),
@@ -131,7 +164,8 @@ class ContentMaker:
             longest_prompt=longest - output.high,
             longest_output=output.high,
             longest_request=longest,
-            mean_output=output.mean,
+            prompts=Spread.dealt(prompt),
+            outputs=Spread.dealt(output),
             pilot_tokens=output.quantile(_PILOT_SHARE) if turns == 1 and output.low < output.high else None,
             shares_prefixes=bool(prefix) or turns > 1,
         )
@@ -156,6 +190,7 @@ class ContentMaker:
         )
         reading, force_caps = prompts.reading, self.workload.ignore_eos is True
         caps, own_share = reading.output_tokens, prompts.rows_with_caps / reading.rows
+        own_outputs = [(own_share, Spread.read(caps))] if caps else []
         return Content(
             traffic=lambda seeds: FileTraffic(
                 prompts=prompts,
@@ -173,7 +208,8 @@ class ContentMaker:
             longest_prompt=reading.prompt_tokens.max,
             longest_output=max(caps.max if caps else 0, output.high if own_share < 1 else 0),
             longest_request=reading.longest_request,
-            mean_output=own_share * (caps.mean if caps else 0) + (1 - own_share) * output.mean,
+            prompts=Spread.read(reading.prompt_tokens),
+            outputs=Spread.mixed([*own_outputs, (1 - own_share, Spread.dealt(output))]),
             has_lengths=force_caps or prompts.rows_with_lengths > 0,
             highest_temperature=prompts.highest_temperature or 0.0,
             synthetic=False,
@@ -219,7 +255,8 @@ class ContentMaker:
             longest_prompt=reading.prompt_tokens.max,
             longest_output=reading.output_tokens.max,
             longest_request=reading.longest_request,
-            mean_output=reading.output_tokens.mean,
+            prompts=Spread.read(reading.prompt_tokens),
+            outputs=Spread.read(reading.output_tokens),
             shares_prefixes=trace.shares_prefixes,
             notes=tuple(reading.lines()),
             digest=reading.digest,

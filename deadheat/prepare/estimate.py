@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from deadheat.prepare.entrants import PreparedEntrant
 from deadheat.prepare.prepared_race import PreparedRace
+from deadheat.prepare.timing import LONGEST_WINDOW_S
 from deadheat.prepare.workloads import PreparedWorkload
 from deadheat.reports.fairness.rivals import rivals
 from deadheat.reports.intervals import findable_lead
@@ -33,6 +34,7 @@ class Forecast:
     """Measuring, as is the first's."""
     bill_s: float
     """In all."""
+    timing_s: float
     curves_s: float
     rounds: int
     lead: float | None
@@ -40,7 +42,8 @@ class Forecast:
 
     @property
     def total_s(self) -> float:
-        return self.rounds * self.starting_s + self.first_round_s + (self.rounds - 1) * self.later_round_s + self.bill_s
+        measuring_s = self.first_round_s + (self.rounds - 1) * self.later_round_s + self.bill_s + self.timing_s
+        return self.rounds * self.starting_s + measuring_s
 
 
 def forecast(prepared: PreparedRace) -> Forecast:
@@ -49,9 +52,11 @@ def forecast(prepared: PreparedRace) -> Forecast:
     first_s, later_s = (entrants * _guess_measuring_s(prepared, first) for first in (True, False))
     billed = (workload for workload in prepared.workloads if workload.needs_bill_steps)
     bill_s = entrants * LAUNCHES_FOR_A_BILL * sum(_RATE_STEPS * _guess_rate_step_s(prepared, w) for w in billed)
-    rounds = rules.rounds
+    rounds, timing_s = rules.rounds, 0.0
     if rules.budget_s:
-        fitting = 1 + (rules.budget_s - starting_s - first_s - bill_s) // (starting_s + later_s)
+        spare_s = rules.budget_s - FEWEST_ROUNDS * (starting_s + first_s) - bill_s
+        timing_s = min(_guess_timing_s(prepared), max(spare_s, 0))
+        fitting = 1 + (rules.budget_s - starting_s - first_s - bill_s - timing_s) // (starting_s + later_s)
         rounds = int(min(max(fitting, FEWEST_ROUNDS), rules.most_rounds or math.inf))
     searched = (workload for workload in prepared.workloads if workload.record.searched)
     return Forecast(
@@ -59,6 +64,7 @@ def forecast(prepared: PreparedRace) -> Forecast:
         first_round_s=first_s,
         later_round_s=later_s,
         bill_s=bill_s,
+        timing_s=timing_s,
         curves_s=entrants * sum(_guess_listed_s(prepared, workload) for workload in searched),
         rounds=rounds,
         lead=_findable_lead(prepared, rounds),
@@ -87,6 +93,14 @@ def _guess_measuring_s(prepared: PreparedRace, first: bool) -> float:
     for task in prepared.tasks:  # Most answers end well before their cap.
         total_s += task.requests / task.plan.concurrency * task.output_tokens / 2 * prepared.guessed_token_s
     return total_s
+
+
+def _guess_timing_s(prepared: PreparedRace) -> float:
+    if not (timing := prepared.timing):
+        return 0.0
+    lives_s = (step.output_tokens * prepared.guessed_token_s for step in (*timing.steps, timing.alone))
+    each_s = sum(2 * life_s + max(min(4 * life_s, LONGEST_WINDOW_S), life_s) for life_s in lives_s)
+    return min(len(timing.entrants) * each_s, timing.most_s)
 
 
 def _guess_listed_s(prepared: PreparedRace, workload: PreparedWorkload) -> float:

@@ -40,6 +40,7 @@ from deadheat.prepare.occupancy import Occupancy
 from deadheat.prepare.rules import Rules
 from deadheat.prepare.sender import Sender
 from deadheat.prepare.skipping import sift
+from deadheat.prepare.timing import plan_timing
 from deadheat.prepare.workloads import GUESSED_TOKEN_S, PreparedWorkload
 from deadheat.questions.task import PreparedTask
 from deadheat.reports import units
@@ -95,6 +96,7 @@ class PreparedRace:
         for each in self.workloads:
             if plan.budget_s and not each.as_listed:
                 each.windows = each.windows.within(plan.budget_s / len(self.entrants) / len(self.workloads))
+        self.timing = plan_timing(self.rules, self.workloads, self.entrants)
         refuse_one_price_for_unlike_cards(self.entrants, plan)
         self.redact = redactor_for(plan.model_dump(mode="json", exclude_none=True))
         for entrant in prepared:

@@ -31,6 +31,7 @@ class PreparedWorkload:
     def __init__(self, name: str, maker: ContentMaker, *, bare: bool, on_cluster: bool) -> None:
         self.name = name
         self._plan = plan = maker.workload
+        self._maker = maker
         self.timeout_s, self.silence_timeout_s = plan.timeout_s, plan.silence_timeout_s
         self.lists_users = bool(plan.concurrency)
         self.windows = Windows(
@@ -103,6 +104,13 @@ class PreparedWorkload:
         if not (tokens and schedule.seconds):
             return traffic
         return WithPilot(traffic, WarmStart.first_index if schedule.warm_start else 0, tokens)
+
+    def with_lengths(self, prompt_tokens: int, output_tokens: int) -> "PreparedWorkload":
+        """Plain synthetic prose of these lengths, under the same name and on the same API."""
+        keys = {"api", "temperature", "timeout_s", "silence_timeout_s"}
+        kept = self._plan.model_dump(include=keys, exclude_unset=True)
+        plan = WorkloadPlan.model_validate(kept | {"prompt_tokens": prompt_tokens, "output_tokens": output_tokens})
+        return PreparedWorkload(self.name, replace(self._maker, workload=plan), bare=True, on_cluster=False)
 
     def phases(self, rate: float) -> tuple[Phase, ...]:
         plan, seconds = self._plan, self._plan.seconds or DEFAULT_SECONDS

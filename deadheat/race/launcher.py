@@ -1,6 +1,8 @@
 """One launch: start, check, drive, stop."""
 
 import contextlib
+import copy
+import math
 from collections.abc import Iterator, Sequence
 
 from deadheat.engines.adapters.translation import flag_templates
@@ -12,6 +14,8 @@ from deadheat.engines.launch.running import RunningEngine
 from deadheat.engines.runtimes import remove_orphans
 from deadheat.engines.telemetry.nvml import interconnect
 from deadheat.engines.telemetry.vocabulary import ColdStart
+from deadheat.loadgen.common.disk import DiskFull
+from deadheat.loadgen.common.errors import DeadheatError
 from deadheat.loadgen.common.pauses import awake_s
 from deadheat.prepare.entrants import PreparedEntrant
 from deadheat.prepare.prepared_race import PreparedRace
@@ -22,14 +26,17 @@ from deadheat.race.prefix_probe import probe_prefix_cache
 from deadheat.race.resuming import check_same_model
 from deadheat.race.run_writer import RunWriter
 from deadheat.race.stepper import Stepper
+from deadheat.race.timing import allowance_s, timing_schedules
 from deadheat.reports.fairness.checks import describe_unequal
 from deadheat.reports.fairness.pairing import compare_requests
 from deadheat.reports.fairness.rivals import count_alike, work_pairs
 from deadheat.reports.steps.observations import RequestArray
 from deadheat.reports.store.run import Launch, Round
 from deadheat.reports.store.summary import Step
+from deadheat.reports.units import Load
 
 _SLACK_S = 3  # for starting a step's workers, and stopping the engine after it
+_CUT_OFF_S = 1  # for ending and saving a step that has run out of time
 _FREED_S, _ORPHAN_FREED_S = 5, 120  # for the memory of an engine that has just been stopped, or killed
 
 
@@ -57,7 +64,7 @@ class Launcher:
     def launch(
         self, entrant: PreparedEntrant, round: Round, earlier: Sequence[Sequence[Step]], within_s: float
     ) -> Launch:
-        """`earlier` has the steps of its earlier launches. Only a launch for the curves must end `within_s`."""
+        """`earlier` has the steps of its earlier launches. Only the curves and timing steps must end `within_s`."""
         writer, spec, ends_at = self._writer, entrant.spec, awake_s() + within_s
         resumed = writer.launch_of(spec.id, round.number)
         launch = resumed or writer.new_launch(spec.id, round)
@@ -76,6 +83,7 @@ class Launcher:
                     self._examine(launch, replicas)
                 launch.status = "ok"
                 writer.save()
+                self._time(launch, entrant, replicas, earlier, ends_at)
         except EngineError as error:
             launch.status, launch.error = "failed", str(error)
             self._observer.warning(f"{spec.id} failed: {error}")
@@ -196,6 +204,52 @@ class Launcher:
             self._observer.status(f"{self._title(launch)}, {text}")
 
         examine(self._prepared.tasks, self._prepared.sender, self._writer, launch, replicas, say)
+
+    def _time(
+        self,
+        launch: Launch,
+        entrant: PreparedEntrant,
+        replicas: Replicas,
+        earlier: Sequence[Sequence[Step]],
+        ends_at: float,
+    ) -> None:
+        """Run the timing steps. The launch is already saved as a success, and nothing that they meet changes that."""
+        prepared, writer, timing = self._prepared, self._writer, self._prepared.timing
+        if not timing or launch.entrant not in timing.entrants or launch.round != timing.round:
+            return
+        if launch.for_curves or launch.is_control:
+            return
+        began, workload = awake_s(), prepared.workloads[0]
+        ends_at = min(ends_at - _SLACK_S, began + allowance_s(timing, writer.run) - _CUT_OFF_S)
+        own = [*(step for steps in earlier for step in steps), *map(writer.analysis.step, writer.steps_of(launch))]
+        measured = [step for step in own if step.workload == workload.name]
+        try:
+            for step, schedule in timing_schedules(timing, measured, lambda: ends_at - awake_s()):
+                if step.prompt_tokens + step.output_tokens > (replicas.first.context or math.inf):
+                    continue
+                replicas.raise_if_dead()
+                stepper = Stepper(
+                    sender=prepared.sender,
+                    rules=prepared.rules,
+                    writer=writer,
+                    observer=self._observer,
+                    entrant=entrant,
+                    replicas=replicas,
+                    launch=copy.deepcopy(launch),  # It takes any death or warning, which a verdict would count.
+                    workload=workload.with_lengths(step.prompt_tokens, step.output_tokens),
+                    title=f"{self._title(launch)}, timing {step.prompt_tokens:,} in and {step.output_tokens:,} out",
+                    saw_next_step=False,
+                    left_work=True,
+                    ends_at=ends_at,
+                )
+                stepper.measure(Load(concurrency=schedule.concurrency), "timing", schedule)
+        except DiskFull:
+            raise
+        except DeadheatError as error:
+            said = f"{launch.entrant} failed in a step for the timing model, which counts for nothing else: {error}"
+            self._observer.warning(prepared.redact(said))
+        finally:
+            launch.timing_s = awake_s() - began
 
     def _course(self, stepper: Stepper, launch: Launch, earlier: Sequence[Sequence[Step]]) -> Course:
         writer, workload = self._writer, stepper.workload

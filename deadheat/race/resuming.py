@@ -66,7 +66,7 @@ def reopen(analysis: Analysis) -> None:
         if launch.status == "superseded":
             continue
         steps = [step for step in run.steps if step.launch == launch.id]
-        lost_steps = [step for step in steps if analysis.step(step).status == "damaged"]
+        lost_steps = [step for step in steps if step.role != "timing" and analysis.step(step).status == "damaged"]
         lost_sheets = analysis.damaged_sheets(launch)
         if launch.status == "ok" and not (lost_steps or lost_sheets):
             continue

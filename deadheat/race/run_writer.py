@@ -98,7 +98,7 @@ class RunWriter:
                 step.status = "superseded"
 
     def steps_of(self, launch: Launch) -> list[StepRecord]:
-        return [step for step in self.run.steps if step.launch == launch.id and step.status == "complete"]
+        return [step for step in self.run.workload_steps if step.launch == launch.id and step.status == "complete"]
 
     def has_sent(self, launch: Launch, workload: str, text_key: str) -> bool:
         """Then the server may have that text in its cache, though the step's files have since been lost."""

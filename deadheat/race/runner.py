@@ -1,7 +1,7 @@
 """A race from start to finish: rounds of launches, for as long as the scheduler has more."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -87,8 +87,9 @@ class _Race:
             try:
                 self._run_wave(wave)
             finally:
-                downloads_s = _downloads_s(run.launches[launches:])
-                self._scheduler.spend(wave, max(awake_s() - began - downloads_s, 0))
+                downloads_s = _on_the_clock(run.launches[launches:], _downloads_s)
+                timing_s = _on_the_clock(run.launches[launches:], lambda launch: launch.timing_s)
+                self._scheduler.spend(wave, max(awake_s() - began - downloads_s, 0), timing_s)
 
     def _run_wave(self, wave: Sequence[Round]) -> None:
         writer, ends_at = self._writer, awake_s() + self._scheduler.left_s()
@@ -151,12 +152,17 @@ class _Race:
         return Launcher(self._prepared, self._writer, self._observer)
 
 
-def _downloads_s(launches: Sequence[Launch]) -> float:
-    """On a cluster, heats download side by side, so only the slowest one's time is taken off."""
+def _on_the_clock(launches: Sequence[Launch], seconds: Callable[[Launch], float]) -> float:
+    """On a cluster, heats run side by side, so only the slowest one's time counts."""
     by_heat: dict[int | None, float] = {}
     for launch in launches:
-        if start := launch.cold_start:
-            heat = launch.place.heat if launch.place else None
-            weights_s = start.download_s if start.warm.get("weights") is False else None
-            by_heat[heat] = by_heat.get(heat, 0) + (start.pull_s or 0) + (weights_s or 0)
+        heat = launch.place.heat if launch.place else None
+        by_heat[heat] = by_heat.get(heat, 0) + seconds(launch)
     return max(by_heat.values(), default=0)
+
+
+def _downloads_s(launch: Launch) -> float:
+    if not (start := launch.cold_start):
+        return 0.0
+    weights_s = start.download_s if start.warm.get("weights") is False else None
+    return (start.pull_s or 0) + (weights_s or 0)

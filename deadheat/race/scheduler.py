@@ -37,10 +37,11 @@ class Scheduler:
             yield [replace(due, entrants=[name for name in due.entrants if name not in unstartable]) for due in wave]
             unstartable |= {name for due in wave for name in due.entrants} - have_started(run)
 
-    def spend(self, wave: list[Round], seconds: float) -> None:
+    def spend(self, wave: list[Round], seconds: float, timing_s: float = 0.0) -> None:
+        """`timing_s` of them went on timing steps, which no later round will repeat."""
         self._run.spent_s += seconds
         for due in wave:
-            self._run.planned[due.number - 1].took_s += seconds
+            self._run.planned[due.number - 1].took_s += max(seconds - timing_s, 0)
 
     def left_s(self) -> float:
         return (self._run.budget_s or math.inf) - self._run.spent_s

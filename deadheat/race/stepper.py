@@ -2,9 +2,10 @@
 
 import contextlib
 import itertools
+import math
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -13,7 +14,7 @@ from deadheat.engines.common.spec import EngineError
 from deadheat.engines.launch.replicas import Replicas
 from deadheat.engines.launch.watchdog import Watchdog
 from deadheat.engines.telemetry.vocabulary import Telemetry
-from deadheat.loadgen.common.pauses import tries
+from deadheat.loadgen.common.pauses import awake_s, tries
 from deadheat.loadgen.common.request import Request
 from deadheat.loadgen.schedule.arrivals import Phase
 from deadheat.loadgen.schedule.steps import Schedule
@@ -59,6 +60,10 @@ class Stepper:
     title: str
     saw_next_step: bool
     """Whether the server may have seen the prompts of the next step that is run, before a resume."""
+    left_work: bool = False
+    """Whether the engine may still be busy with requests that were cancelled."""
+    ends_at: float = math.inf
+    """A step that is still running then is cut short."""
 
     def __post_init__(self) -> None:
         workload = self.workload
@@ -67,7 +72,6 @@ class Stepper:
         self.warm_up_lives: dict[int, float] = {}
         """The seconds that the warm-up's conversations took, by their number."""
         self._lifetime_s = workload.content.mean_output * _QUICK_TOKEN_S
-        self._left_work = False
         self._workers_factor = 1
 
     def warm_up(self) -> RequestArray:
@@ -160,6 +164,8 @@ class Stepper:
 
     def _text_key(self, load: Load, role: Role) -> str:
         """Each entrant's search chooses its own loads, so their first steps share one text, their second another."""
+        if role == "timing":
+            return f"{role}/{self.workload.content.longest_prompt}/{self.workload.content.longest_output}"
         if role == "listed":
             return f"{role}/{load.level}"
         before = (step for step in self.writer.steps_of(self.launch) if step.workload == self.workload.name)
@@ -167,18 +173,21 @@ class Stepper:
 
     def settle(self) -> None:
         """Wait until the engine has dropped the requests that the last step cancelled."""
-        if not self._left_work:
+        if not self.left_work:
             return
-        self._left_work = False
+        self.left_work = False
         self.observer.status(f"{self.title}: waiting for the engine to be idle")
-        if not self.replicas.wait_idle(_IDLE_WITHIN_S):
+        if not self.replicas.wait_idle(self._at_most(_IDLE_WITHIN_S)):
             warning = f"It was still busy {_IDLE_WITHIN_S} s after a step, which may have slowed the next."
             self.launch.warnings = list(dict.fromkeys([*self.launch.warnings, warning]))
         if not self.rules.bare:  # Not every engine has gauges, but a request waits behind whatever is queued.
-            timeout_s = min(self.workload.timeout_s, _IDLE_WITHIN_S)
+            timeout_s = self._at_most(min(self.workload.timeout_s, _IDLE_WITHIN_S))
             for destination in self._destinations:
                 with contextlib.suppress(StreamError):
                     send_one(destination, Request(prompt="Hi", max_tokens=1), timeout_s)
+
+    def _at_most(self, seconds: float) -> float:
+        return min(seconds, max(self.ends_at - awake_s(), _QUICK_TOKEN_S))
 
     def _drive(
         self, label: str, destinations: tuple[Destination, ...], schedule: Schedule, recording: Path, salt: str
@@ -197,14 +206,17 @@ class Stepper:
             failures = f", {failed} failed" if failed else ""
             self.observer.status(f"{self.title}, {label}: {phase} ({ended} ended{failures})")
 
+        watchdog = Watchdog(self.replicas)
         result = self.sender.send(
             job,
             recording,
             on_progress=on_progress,
             hire=self.sender.machines.hire,
-            gives_up=Watchdog(self.replicas).gives_up,
+            gives_up=lambda *counts: awake_s() > self.ends_at or watchdog.gives_up(*counts),
         )
-        self._left_work |= set(read_recording(recording, ["status"])["status"].to_pylist()) != {"ok"}
+        if result.status == "failed" and not result.error and awake_s() > self.ends_at:
+            result = replace(result, status="partial")
+        self.left_work |= set(read_recording(recording, ["status"])["status"].to_pylist()) != {"ok"}
         return result
 
     def _save(self, step_id: str, telemetry: Telemetry) -> str | None:

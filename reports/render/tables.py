@@ -63,7 +63,7 @@ def steps_table(summary: Summary) -> pa.Table:
 def requests_table(analysis: Analysis) -> pa.Table:
     tables, rounds = [], Rounds(analysis.run.launches)
     controls = {launch.id for launch in analysis.run.launches if launch.is_control}
-    for record in analysis.run.steps:
+    for record in analysis.run.workload_steps:
         if analysis.step(record).status in ("superseded", "damaged") or record.launch in controls:
             continue
         requests = analysis.observations(record).requests

@@ -21,11 +21,12 @@ MARGIN = 0.03
 Stopped = Literal["decided", "budget", "rounds"]
 """Why no further round was run: it could not have changed the answer, it would not have fitted, or none was planned."""
 
-Role = Literal["listed", "search", "scout", "bill"]
+Role = Literal["listed", "search", "scout", "bill", "timing"]
 """Why a step was run. The plan's `listed` loads and those of the `search` for capacity make a workload's curve.
 
 A `scout` is a closed loop that finds how many requests a rate keeps open. A `bill` step has random arrivals, for a
-workload whose own are evenly spaced. Neither is on the curve.
+workload whose own are evenly spaced. Neither is on the curve. A `timing` step is a closed loop with other lengths
+than those of the workload that it names. Only the timing model reads it, and a summary does not list it.
 """
 ON_THE_CURVE: tuple[Role, ...] = ("listed", "search")
 
@@ -196,6 +197,8 @@ class Launch(msgspec.Struct, kw_only=True):
     """What sets this build of the engine apart, where that is known: on a CPU, its widest vector instructions."""
     for_curves: bool = False
     """True for a launch after the last round of a race with a budget. It draws the curves, and decides nothing."""
+    timing_s: float = 0.0
+    """What its timing steps took of the budget."""
 
     def __post_init__(self) -> None:
         # Older folders state only a running server's addresses, in place of a command.
@@ -256,7 +259,7 @@ class Round(msgspec.Struct, kw_only=True):
     """In the order that they run."""
     for_curves: bool = False
     took_s: float = 0.0
-    """Its share of the race's time."""
+    """Its share of the race's time, without timing steps."""
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -289,3 +292,8 @@ class Run(msgspec.Struct, kw_only=True):
     """What each running server first listed: the model that it is asked for or, if that is not there, all."""
     launches: list[Launch] = []
     steps: list[StepRecord] = []
+
+    @property
+    def workload_steps(self) -> list[StepRecord]:
+        """Those that sent the plan's own traffic."""
+        return [step for step in self.steps if step.role != "timing"]

@@ -11,12 +11,12 @@ from tests.doubles.server import STREAM_HEAD, Server, chunked, delta, ending, ev
 class ModelServer(Server):
     """A word is a token. A test may replace `engine.model` while it runs."""
 
-    def __init__(self, model):
+    def __init__(self, model, port=0):
         self.engine = Engine(model)
         self.longest_queue_reported = 0
         self._streams, self._batching, self._batches_ended = {}, None, 0
         self._prompt_tokens = self._output_tokens = self._scheduled = self._queued_s = 0
-        super().__init__(self._complete, self._get)
+        super().__init__(self._complete, self._get, port=port)
 
     async def _complete(self, exchange):
         body = exchange.body

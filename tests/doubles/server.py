@@ -85,12 +85,12 @@ async def list_one_model(exchange):
 
 
 class Server:
-    def __init__(self, on_post=Exchange.stream, on_get=list_one_model, host="127.0.0.1", tls=None):
+    def __init__(self, on_post=Exchange.stream, on_get=list_one_model, host="127.0.0.1", tls=None, port=0):
         self.posts, self.gets = [], []
         self.open = self.peak = self.connections = 0
         self.open_after_each_end = []
         self.on_post, self.on_get = on_post, on_get
-        self._listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        self._listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         self.port = self._listener.getsockname()[1]
         self.url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}"
         started = threading.Event()
