@@ -87,6 +87,9 @@ def test_a_budget_stops_when_more_rounds_cannot_help_and_then_draws_the_curves(c
     assert listed == {launch["id"] for launch in summary["launches"] if launch["for_curves"]}
     assert [capacity["load"] for capacity in summary["capacities"]] == [{"concurrency": 8}] * len(rounds)
     assert 0 < summary["spent_s"] < 600
+    timed = [step for step in strict_json("out/run.json")["steps"] if step["role"] == "timing"]
+    assert {(step["entrant"], step["round"]) for step in timed} == {("quick", 2), ("slow", 2)}
+    assert sum(launch["timing_s"] for launch in rounds) <= 60
 
 
 def test_load_from_two_nodes_is_the_traffic_of_one_process_on_one_clock(cluster, serve):
