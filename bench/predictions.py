@@ -1,6 +1,7 @@
 """How right `deadheat predict` is about simulated engines, and what fitting costs. It prints Markdown tables.
 
 python -m bench.predictions [--races N]
+python -m bench.predictions --run DIR     The same for a real race, such as one of bench/unseen.toml.
 """
 
 import argparse
@@ -9,12 +10,14 @@ import random
 import statistics
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import deadheat
 from deadheat.loadgen.common.lengths import Lengths
 from deadheat.reports.analysis import Analysis
 from deadheat.reports.intervals import LAUNCH_SPREAD
+from deadheat.reports.metrics import metric_at
 from deadheat.reports.store.folder import RunFolder
 from tests.doubles import model_step
 from tests.doubles.engine_model import Model
@@ -88,9 +91,43 @@ def cost_of_fitting(scratch: Path) -> None:
     print(f"\nFitting adds {seconds[2] - seconds[1]:.1f} s to a report of {tokens / 1e6:.1f} million tokens.")
 
 
+def unseen_steps(path: Path) -> None:
+    """Workloads whose names begin with "unseen" are kept from the model, and predicted from their keys alone."""
+    folder = RunFolder(path)
+    whole, seen = deadheat.open_run(path).summary, folder.read()
+    seen.workloads = [workload for workload in seen.workloads if not workload.name.startswith("unseen")]
+    seen.steps = [step for step in seen.steps if not step.workload.startswith("unseen")]
+    fitted = deadheat.Result(Analysis(folder, seen))
+    errors, held = defaultdict(list), defaultdict(list)
+    for step in (step for step in whole.steps if (step.role, step.status) == ("listed", "complete")):
+        if not step.workload.startswith("unseen"):
+            continue
+        traffic = next(workload.traffic for workload in whole.workloads if workload.name == step.workload)
+        keys = {key: traffic[key] for key in ("prompt_tokens", "output_tokens", "arrival") if key in traffic}
+        found = deadheat.predict(fitted, **keys, **step.load).predictions
+        expected = next(each for each in found if each.entrant == step.entrant)
+        for field, value in {
+            "output_tokens_per_s": expected.output_tokens_per_s,
+            "tpot_ms.p50": expected.tpot_ms.get("p50"),
+            "ttft_ms.p50": expected.ttft_ms.get("p50"),
+        }.items():
+            measured, (low, high) = metric_at(field).read(step), expected.ranges.get(field, (0, 0))
+            errors[step.entrant, field].append(abs((value or math.inf) / measured - 1))
+            held[step.entrant, field].append(low <= measured <= (high or math.inf))
+    print("| Engine | Figure | Steps | Median error | Worst error | In range |\n|---|---|---|---|---|---|")
+    for (entrant, field), sizes in errors.items():
+        figures = f"{statistics.median(sizes):.1%} | {max(sizes):.0%} | {sum(held[entrant, field])}"
+        print(f"| {entrant} | {field} | {len(sizes)} | {figures} |")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m bench.predictions", description=__doc__)
     parser.add_argument("--races", type=int, default=9, help="of each engine")
+    parser.add_argument("--run", type=Path, metavar="DIR")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        cost_of_fitting(Path(scratch))
-        accuracy(Path(scratch), parser.parse_args().races)
+        if given.run:
+            unseen_steps(given.run)
+        else:
+            cost_of_fitting(Path(scratch))
+            accuracy(Path(scratch), given.races)

@@ -164,7 +164,8 @@ class Analysis:
         conclude(summary)
         summary.diagnosis = diagnose(summary)
         if not summary.provisional:
-            explain_leads(summary, add_timing_models(summary, self.sample))
+            timing_steps = [self.step(record) for record in whole.steps if record.role == "timing"]
+            explain_leads(summary, add_timing_models(summary, timing_steps, self.sample))
             word_timing(summary)
         summary.studies, summary.skipped = find_studies(summary), run.skipped
         return summary

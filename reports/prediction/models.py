@@ -23,16 +23,20 @@ _MOST_TOKENS_A_CHUNK = 1.15
 _POOR_FIT = {THROUGHPUT: 0.15, "tpot_ms.p50": 0.15, "ttft_ms.p50": 0.4}
 
 
-def add_timing_models(summary: Summary, sample_of: Callable[[Step], Sample]) -> dict[str, list[Sample]]:
+def add_timing_models(
+    summary: Summary, timing_steps: Sequence[Step], sample_of: Callable[[Step], Sample]
+) -> dict[str, list[Sample]]:
     """Returns the samples of each entrant whose model can be relied on."""
     sound = {}
     for entrant in summary.entrants:
-        steps = [step for step in summary.steps if step.entrant == entrant.id and has_streams(step)]
+        steps = [step for step in (*timing_steps, *summary.steps) if step.entrant == entrant.id and has_streams(step)]
         samples = [sample for sample in map(sample_of, _choose(steps, entrant)) if len(sample.stretches)]
         if not samples:
             summary.timing_doubts.append(Doubt(entrant=entrant.id, code=_why_none(entrant, steps)))
             continue
-        launch = next(launch for launch in summary.launches if launch.id == samples[0].step.launch)
+        launch = next(
+            launch for launch in (*summary.launches, *summary.controls) if launch.id == samples[0].step.launch
+        )
         model = _model(entrant.id, find_limits(samples, launch), samples)
         summary.timing_models.append(model)
         if doubt := _doubt(model, samples, summary, launch):

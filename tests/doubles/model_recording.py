@@ -102,9 +102,7 @@ def record_race(path, models, shapes, *, slo=None, rounds=1, spread=0.0, seed=0,
             Entrant(id=name, adapter="vllm", runtime="docker", gpu_count=1, price_per_hour=(prices or {}).get(name))
             for name in models
         ],
-        workloads=[
-            Workload(name=name, api="chat", description="", slo=slo or {}, searched=bool(slo)) for name in shapes
-        ],
+        workloads=[Workload(name=name, api="chat", description="", **targets) for name in shapes],
     )
     for number, (name, model) in itertools.product(range(1, rounds + 1), models.items()):
         launch = Launch(id=f"{name}-{number}", entrant=name, round=number, status="ok", version="1", facts=facts or {})
