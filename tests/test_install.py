@@ -71,4 +71,3 @@ def test_a_wheel_built_from_the_sdist_races_a_real_engine_and_names_the_extras_t
     run("env/bin/deadheat", "publish", "out", "--site", "site")
     assert "llama-cpp" in (tmp_path / "site/index.html").read_text()
     assert "deadheat[ray]" in run("env/bin/deadheat", "run", "--ray", "local", code=2)
-    assert "deadheat[tune]" in run("env/bin/deadheat", "tune", code=2)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from deadheat.drafting.draft import Draft
     from deadheat.plan.model import Plan
     from deadheat.reports.store.summary import Summary
+    from deadheat.reports.store.tuning import Tuning
 
 _WITH_ANY_PLAN = {"plan", "out", "engine", "workload", "rounds", "budget", "resume", "dry_run", "bare", "ray", "url"}
 
@@ -127,7 +128,15 @@ def _save(draft: "Draft", folder: Path, resume: bool) -> None:
     complain(f"This plan is saved as {folder / DRAFT_FILE}. To change it, edit that file and give it to `run`.\n")
 
 
-def race(plan: "Plan", out: Path, *, resume: bool, bare: bool, ray: str | None = None) -> None:
+def race(
+    plan: "Plan",
+    out: Path,
+    *,
+    resume: bool,
+    bare: bool,
+    ray: str | None = None,
+    tunings: "dict[str, Tuning] | None" = None,
+) -> None:
     """Run it on the screen, and exit with its code."""
     from deadheat.cli.display import Display, show_interrupted, show_results
     from deadheat.cluster import machines_at
@@ -138,6 +147,8 @@ def race(plan: "Plan", out: Path, *, resume: bool, bare: bool, ray: str | None =
     try:
         with machines_at(ray, plan.engines.values()) as machines, Display() as display:
             prepared = prepare_race(plan, bare=bare, machines=machines)
+            for entrant in prepared.entrants:
+                entrant.record.tuning = (tunings or {}).get(entrant.spec.id)
             summary = run_race(prepared, out, resume=resume, observer=display).summary()
     except KeyboardInterrupt:
         if RunFolder(out).manifest.exists():

@@ -1,48 +1,39 @@
 """The search: the same number of launches for each engine, each a race of one in a folder of its own."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from deadheat.engines.common.spec import EngineError
 from deadheat.engines.gpu.claims import claimed
 from deadheat.loadgen.common.errors import InputError
-from deadheat.loadgen.common.harmless import fingerprinted, screen_args
-from deadheat.plan.file import as_toml
 from deadheat.plan.model import Plan
-from deadheat.plan.sweep import Setup, labelled
+from deadheat.plan.sweep import Setup
 from deadheat.prepare.entrants import PreparedEntrant, prepare_entrant
 from deadheat.prepare.prepared_race import prepare_race
 from deadheat.prepare.skipping import obstacle
 from deadheat.race.observer import Observer
 from deadheat.race.runner import run_race
-from deadheat.reports import units
 from deadheat.reports.analysis import Analysis
 from deadheat.reports.store.folder import RunFolder
 from deadheat.reports.store.summary import Summary
-from deadheat.reports.store.writing import known_by_seal, write_output
-from deadheat.tuning.proposer import Proposer
+from deadheat.tuning.outcome import Tuned, describe, untuned_name
+from deadheat.tuning.search import Search
 from deadheat.tuning.space import search_space
 from deadheat.tuning.trial import Trial, judge
 
-TUNED_PLAN = known_by_seal("plan from `deadheat tune`", "# {}")
 
-
-@dataclass(frozen=True)
-class Tuned:
-    engine: str
-    trials: list[Trial]
-    """The first has the plan's own settings."""
-    winner: Trial
+def check_tunable(plan: Plan) -> None:
+    if swept := next((name for name, engine in plan.engines.items() if engine.sweep), None):
+        raise InputError(f"engines.{swept} has a sweep, which tries every combination. To search, call it `tune`.")
+    if all(engine.url for engine in plan.engines.values()):
+        raise InputError("A running server's settings cannot be changed. Tune engines that deadheat starts.")
+    if taken := next((name for name in map(untuned_name, plan.engines) if name in plan.engines), None):
+        raise InputError(f"The race after the search needs the name {taken} for an entrant. Rename engines.{taken}.")
 
 
 class Tuner:
     def __init__(self, plan: Plan, out: Path, *, launches: int, resume: bool, observer: Observer) -> None:
-        if swept := next((name for name, engine in plan.engines.items() if engine.sweep), None):
-            raise InputError(f"engines.{swept} has a sweep, which tries every combination. To search, call it `tune`.")
-        if all(engine.url for engine in plan.engines.values()):
-            raise InputError("A running server's settings cannot be changed. Tune engines that deadheat starts.")
+        check_tunable(plan)
         self._plan, self._out, self._launches, self._resume, self._observer = plan, out, launches, resume, observer
         self._prepared = prepared = prepare_race(plan, bare=False)
         if problems := [f"{name}: {said}" for name, own in prepared.machine_problems().items() for said in own]:
@@ -54,34 +45,33 @@ class Tuner:
             return [self._tune(each, self._out / f"engine-{n}") for n, each in entrants if not each.spec.endpoint]
 
     def _tune(self, entrant: PreparedEntrant, folder: Path) -> Tuned:
-        trials = list(self._search(entrant, folder))
-        best = max(trials, key=lambda trial: trial.tokens_per_hour)
-        # Each had one launch, so a lead within the margin is as likely luck, and the authors' recipe stands.
-        is_better = best.tokens_per_hour > trials[0].tokens_per_hour * (1 + self._plan.margin)
-        return Tuned(entrant.spec.id, trials, best if is_better else trials[0])
-
-    def _search(self, entrant: PreparedEntrant, folder: Path) -> Iterator[Trial]:
-        plan, name = self._plan, entrant.spec.id
-        space = search_space(plan.engines[name], entrant, guards_accuracy=bool(plan.accuracy.keys() - {"truncation"}))
-        proposer, launched = Proposer(space, self._launches, plan.seed), 0
+        name = entrant.spec.id
+        trials: list[Trial] = []
         least_accuracy: dict[str, float] = {}
-        for changes in proposer:
-            if changes and (why := self._obstacle(name, changes)):  # Known without a launch, so it costs none.
-                self._observer.note(f"{name}: skipped {describe(changes)}: {self._prepared.redact(why)}")
-                proposer.score(0)
-                continue
-            launched += 1
-            title = f"{name}, launch {launched}/{self._launches}"
+
+        def launch(changes: dict[str, Any]) -> Summary:
+            title = f"{name}, launch {len(trials) + 1}/{self._launches}"
             self._observer.note(f"{title}: {describe(changes)}")
-            summary = self._race(self._alone(entrant, changes), folder / f"trial-{launched:02}")
-            trial = judge(changes, summary, least_accuracy)
-            margins = {task.name: task.margin for task in summary.tasks}
-            least_accuracy = least_accuracy or {task: score - margins[task] for task, score in trial.accuracy.items()}
-            self._observer.note(f"{title}: {outcome(trial)}")
-            proposer.score(trial.tokens_per_hour)
-            yield trial
-            if launched == self._launches:
-                return
+            summary = self._race(self._alone(entrant, changes), folder / f"trial-{len(trials) + 1:02}")
+            trials.append(trial := judge(changes, summary, least_accuracy))
+            if not least_accuracy:
+                margins = {task.name: task.margin for task in summary.tasks}
+                least_accuracy.update({task: score - margins[task] for task, score in trial.accuracy.items()})
+            self._observer.note(f"{title}: {trial}")
+            return summary
+
+        def measure(changes: dict[str, Any]) -> float:
+            if why := self._obstacle(name, changes):  # Known without a launch, so it costs none.
+                self._observer.note(f"{name}: skipped {describe(changes)}: {self._prepared.redact(why)}")
+                return 0
+            launch(changes)
+            return trials[-1].tokens_per_hour
+
+        reported = {setting.name: setting.effective for setting in launch({}).launches[-1].settings}
+        space = search_space(self._plan.engines[name], entrant, self._prepared, reported)
+        search = Search(space, trials[0].tokens_per_hour, self._plan.margin, measure)
+        best = search.run(may_go_on=lambda: len(trials) < self._launches)
+        return Tuned(name, space, trials, next(trial for trial in trials if trial.changes == best))
 
     def _obstacle(self, name: str, changes: dict[str, Any]) -> str | None:
         setup = Setup(name, self._plan.engines[name].with_values(changes))
@@ -119,25 +109,3 @@ class Tuner:
         if summary.status == "interrupted":
             raise KeyboardInterrupt
         return summary
-
-
-def write_winners(plan: Plan, tuned: Sequence[Tuned], source: Path, output: Path) -> None:
-    """Only what the source gave is written, so nothing comes from the environment. Its paths are absolute by now."""
-    winners = {found.engine: plan.engines[found.engine].with_values(found.winner.changes) for found in tuned}
-    best = plan.model_copy(update={"engines": plan.engines | winners})
-    note = "Written by `deadheat tune`: each engine has the best settings that its search found."
-    mode = source.stat().st_mode & 0o666 | 0o600  # It holds any secret that the source does.
-    write_output(output, as_toml(best, [note], without={"engines": {"__all__": {"sweep", "tune"}}}), TUNED_PLAN, mode)
-
-
-def describe(changes: dict[str, Any]) -> str:
-    labels = {key: next(iter(labelled(key, [value]))) for key, value in changes.items()}
-    if changes.get("args"):  # With fingerprints, so that two hidden choices do not read the same.
-        labels["args"] = " ".join(screen_args(changes["args"], fingerprinted))
-    said = (f"{key}={label}" for key, label in labels.items())
-    return ", ".join(said) or "the plan's own settings"
-
-
-def outcome(trial: Trial) -> str:
-    bound = "at least " if trial.at_least else ""
-    return trial.fault or f"{bound}{units.quantity(trial.tokens_per_hour)} tokens per hour"

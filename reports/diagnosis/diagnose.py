@@ -38,7 +38,13 @@ def diagnose(summary: Summary) -> list[Finding]:
         if _EXPLAIN_A_QUEUE & kept.keys():
             kept.pop("queueing", None)
         findings += kept.values()
-    return findings
+    return [finding for finding in findings if not _was_searched(finding, summary)]
+
+
+def _was_searched(finding: Finding, summary: Summary) -> bool:
+    """`deadheat tune` measured what a rule can only guess."""
+    tunings = (e.tuning for e in summary.entrants if e.tuning and finding.entrant in (e.id, e.tuning.untuned))
+    return any((finding.plan_line or "").startswith(f"settings.{key} =") for own in tunings for key in own.searched)
 
 
 def _cases(summary: Summary) -> Iterator[list[Case]]:

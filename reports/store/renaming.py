@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from deadheat.reports.store.run import Run
+from deadheat.reports.store.run import Entrant, Run
 from deadheat.reports.units import Load
 
 _T = TypeVar("_T")
@@ -31,7 +31,7 @@ def with_names(run: Run, entrants: Mapping[str, str], workloads: Mapping[str, st
     """Each mapping is from the old name to the new, and holds every name."""
     return replace(
         run,
-        entrants=[replace(entrant, id=entrants[entrant.id]) for entrant in run.entrants],
+        entrants=[_renamed(entrant, entrants) for entrant in run.entrants],
         workloads=[replace(workload, name=workloads[workload.name]) for workload in run.workloads],
         tasks=[replace(task, name=tasks[task.name]) for task in run.tasks],
         launches=[
@@ -44,6 +44,11 @@ def with_names(run: Run, entrants: Mapping[str, str], workloads: Mapping[str, st
         ],
         steps=[replace(step, entrant=entrants[step.entrant], workload=workloads[step.workload]) for step in run.steps],
     )
+
+
+def _renamed(entrant: Entrant, names: Mapping[str, str]) -> Entrant:
+    tuning = entrant.tuning and replace(entrant.tuning, untuned=names.get(entrant.tuning.untuned or ""))
+    return replace(entrant, id=names[entrant.id], tuning=tuning)
 
 
 def with_ids(run: Run, new_id: Callable[[str], str]) -> Run:

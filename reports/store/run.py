@@ -13,6 +13,7 @@ from deadheat.engines.model.shape import ModelShape
 from deadheat.engines.telemetry.vocabulary import ColdStart
 from deadheat.loadgen.common.request import Api
 from deadheat.loadgen.workers.recording import ClientReport
+from deadheat.reports.store.tuning import Tuning
 from deadheat.reports.units import Load
 
 FORMAT = 1
@@ -67,6 +68,8 @@ class Entrant(msgspec.Struct, kw_only=True):
     """Whether it ran on the machine that measured it."""
     relaunched: bool | None = None
     """Whether it was started anew for each round."""
+    tuning: Tuning | None = None
+    """The search that chose its settings, in the race that `deadheat tune` ends with."""
 
     def __post_init__(self) -> None:
         if self.relaunched is None:  # Older folders state only the runtime.

@@ -45,7 +45,7 @@ def _outcome(verdict: Verdict, sides: tuple[Side, Side], standings: Mapping[str,
     if not verdict.ratio:
         return f"{subject} beats {other} in all {verdict.rounds} rounds {where}: {verdict.reason}."
 
-    lead = _lead(verdict, other)
+    lead = of_lead(verdict, other)
     if verdict.outcome == "winner":
         claim = "is cheaper" if _is_cheaper(standings[leader], standings[other]) else "wins"
         if verdict.at == "highest_load":
@@ -198,7 +198,7 @@ def load_of(standing: Standing) -> str | None:
     return units.load(Load.of(standing.load_kind, low or 0)) + (" or more" if open_ended else "")
 
 
-def _lead(verdict: Verdict, other: str) -> str:
+def of_lead(verdict: Verdict, other: str) -> str:
     """What the leader does better than the other, as a percentage."""
     direction = 1 if other == verdict.entrants[1] else -1
 

@@ -4,7 +4,7 @@ from deadheat.engines.common.settings import SettingOutcome
 from deadheat.loadgen.common.harmless import fingerprinted, kept_distinct, screen_args
 from deadheat.loadgen.common.redaction import Redactor
 from deadheat.reports.store.withholding import screen_plan
-from deadheat.tuning.tuner import describe
+from deadheat.tuning.outcome import describe
 
 
 def test_settings_that_were_read_back_still_differ_once_they_are_hidden():

@@ -7,7 +7,7 @@ import pytest
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.plan.file import load_plan
-from deadheat.tuning.tuner import write_winners
+from deadheat.tuning.outcome import write_winners
 from tests.doubles.command import deadheat, race
 from tests.doubles.strict import strict
 

@@ -1,7 +1,6 @@
 """Sweeps and `deadheat tune`, on a program that stands in for vLLM."""
 
 import json
-import sys
 import tomllib
 from pathlib import Path
 
@@ -9,16 +8,13 @@ import pytest
 
 from deadheat.loadgen.common.tokenizer import Tokenizer
 from deadheat.plan.file import load_plan
-from deadheat.plan.model import Plan
 from deadheat.plan.sweep import expand
 from deadheat.prepare.prepared_race import PreparedRace
 from deadheat.reports.analysis import Analysis
 from deadheat.reports.store.scores import AccuracyScore
 from deadheat.reports.wording.conclude import conclude
-from deadheat.tuning.proposer import Proposer
-from deadheat.tuning.space import search_space
+from deadheat.tuning.outcome import write_winners
 from deadheat.tuning.trial import judge
-from deadheat.tuning.tuner import write_winners
 from tests.doubles import summaries, tokenizers
 from tests.doubles.command import deadheat, race, strict_json
 from tests.doubles.replay import steady, write_run
@@ -132,7 +128,7 @@ def test_the_example_study_is_forty_entrants_and_survives_being_written(tmp_path
     assert load_plan(tmp_path / "copy.toml").model_dump(exclude={"engines"}) == study.model_dump(exclude={"engines"})
 
 
-def test_tune_survives_running_out_of_memory_and_races_the_winner_afresh(plan, monkeypatch):
+def test_tune_survives_running_out_of_memory_and_races_the_winner_against_the_plans_own(plan, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_hush")
     plan("tune = { max_sequences = [64, 8] }")
     outcome = deadheat("tune --launches 5 --out out -o elsewhere/best.toml")
@@ -141,8 +137,11 @@ def test_tune_survives_running_out_of_memory_and_races_the_winner_afresh(plan, m
     assert [line for line in others if line.startswith("max_sequences=64") and "memory" in line]
     written = Path("elsewhere/best.toml").read_text()
     assert (tomllib.loads(written)["engines"]["vllm"]["settings"], "hush" in written) == ({"max_sequences": 8}, False)
-    (launch,) = outcome.summary["launches"]
-    assert "--max-num-seqs 8" in launch["command"]
+    has_won = {launch["entrant"]: "--max-num-seqs 8" in launch["command"] for launch in outcome.summary["launches"]}
+    assert has_won == {"vllm": True, "vllm-untuned": False}
+    tuning = outcome.summary["entrants"][0]["tuning"]
+    assert (tuning["changes"], tuning["untuned"]) == ({"max_sequences": "8"}, "vllm-untuned")
+    assert [trial["outcome"] for trial in tuning["trials"]] == ["measured", "failed", "measured"]
 
     saved = {path: path.stat().st_mtime_ns for path in Path("out").rglob("*.log")}
     assert "already there" in deadheat("tune --out out -o elsewhere/best.toml").err
@@ -166,26 +165,28 @@ def test_every_engine_has_the_same_budget(plan):
     assert len(list(Path("out").rglob("run.json"))) == 4
 
 
-def test_the_usual_space_holds_only_what_the_engine_takes_and_no_lossy_setting_unwatched():
-    tables = {"model": "m.gguf", "hardware": {"gpus": []}, "engines": {"llama-cpp": {"args": ["-b", "64"]}}}
-    plan = Plan.from_dict(tables)
-    (entrant,) = PreparedRace(plan, bare=False).entrants
-    space = search_space(plan.engines["llama-cpp"], entrant, guards_accuracy=False)
-    assert space == {"max_sequences": [None, 32, 128, 256], "prefix_caching": [None, False, True]}
-    assert search_space(plan.engines["llama-cpp"], entrant, guards_accuracy=True)["kv_dtype"] == [None, "q8_0"]
+def test_a_dry_run_of_tune_lists_the_space_and_starts_nothing(plan):
+    plan("tune = { max_sequences = [64, 8] }")
+    outcome = deadheat("tune --dry-run --out out")
+    assert (outcome.code, "max_sequences: 64, 8" in outcome.out) == (0, True), outcome.err
+    assert not [*Path().glob("out"), *Path().glob("*.tuned.toml")]
 
 
-def test_a_space_too_large_to_list_is_searched():
-    proposer = Proposer({f"key{n}": [None, *range(9)] for n in range(14)}, launches=12, seed=0)
-    assert next(iter(proposer)) == {}
+def test_the_name_of_the_untuned_entrant_must_be_free(plan):
+    plan('[engines.vllm-untuned]\nadapter = "vllm"\nenvironment = "env"')
+    assert (deadheat("tune --out out").code, Path("out").exists()) == (2, False)
 
 
-def test_the_search_begins_with_the_plan_and_repeats_nothing():
-    proposer, tried = Proposer({"a": [None, 1, 2], "b": [None, 1, 2, 3]}, launches=12, seed=0), []
-    for changes in proposer:
-        tried.append(tuple(changes.items()))
-        proposer.score(sum(changes.values()))
-    assert (tried[0], len(tried), len(set(tried))) == ((), 12, 12)
+@pytest.mark.long
+def test_settings_that_cannot_start_are_replaced_and_not_raced(plan):
+    plan("settings.max_sequences = 64\ntune = { max_sequences = [8] }")
+    outcome = deadheat("tune --out out")
+    (entrant,) = outcome.summary["entrants"]
+    assert (outcome.code, entrant["tuning"]["before"], entrant["tuning"]["untuned"]) == (
+        0,
+        {"max_sequences": "64"},
+        None,
+    )
 
 
 @pytest.mark.parametrize(("score", "counts"), [(0.85, True), (0.8, False), (None, False)])
@@ -202,12 +203,3 @@ def test_the_tokenizer_is_of_the_revision_that_is_launched(plan, monkeypatch, ta
     plan(table)
     first, *_ = PreparedRace(load_plan("benchmarks.toml"), bare=False).entrants
     assert (asked, first.spec.settings.revision) == (["v2"], "v2")
-
-
-def test_a_missing_extra_is_named(plan, monkeypatch):
-    plan("")
-    monkeypatch.setitem(sys.modules, "optuna", None)
-    for name in ("proposer", "tuner"):
-        monkeypatch.delitem(sys.modules, f"deadheat.tuning.{name}")
-    outcome = deadheat("tune")
-    assert (outcome.code, "deadheat[tune]" in outcome.err) == (2, True)

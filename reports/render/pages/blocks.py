@@ -49,6 +49,7 @@ class Turn(IntEnum):
     METHOD = auto()
     ANSWER = auto()
     SWEEP = auto()
+    TUNING = auto()
 
 
 @dataclass

@@ -14,6 +14,7 @@ from deadheat.reports.render.pages import (
     results,
     start_up,
     study,
+    tuning,
     what_if,
     why,
 )
@@ -46,6 +47,8 @@ def contents(summary: Summary) -> list[Section]:
 def _answers(summary: Summary, every: Sequence[Curves]) -> Iterator[Block]:
     if unfinished := problems.unfinished(summary):
         yield Section("", [unfinished], brief=[unfinished], turn=Turn.NOTICE)
+    tuned = [*tuning.findings(summary)]
+    yield Section("", [*tuned, *tuning.searches(summary)], anchor="tuning", brief=tuned, turn=Turn.TUNING)
     for found in summary.studies:
         notes = [Paragraph(note, "doubt") for note in study.notes(summary, found)]
         yield Section(study.title(found), [Paragraph(found.sentence, "verdict"), *notes])
