@@ -88,10 +88,10 @@ class Question:
             return f"{cut}{len(self._trace.rows):,} requests of {self._trace.reading.name}"
         plan, process = self.plan, self._arrivals.process.replace("poisson", "random (Poisson)")
         changes = [
-            plan.prompt_tokens and f"prompts of {plan.prompt_tokens.lengths()} tokens",
-            plan.shared_prefix_tokens and f"the first {plan.shared_prefix_tokens:,} of them shared",
-            plan.output_tokens and f"replies of {plan.output_tokens.lengths()} tokens",
-            plan.turns and f"{plan.turns} turns",
+            f"prompts of {plan.prompt_tokens.lengths()} tokens" if plan.prompt_tokens else "",
+            f"the first {plan.shared_prefix_tokens:,} of them shared" if plan.shared_prefix_tokens else "",
+            f"replies of {plan.output_tokens.lengths()} tokens" if plan.output_tokens else "",
+            f"{plan.turns} turns" if plan.turns else "",
         ]
         lengths = ", ".join(filter(None, changes)) or "the lengths that were measured"
         return f"{self.workload.name} with {lengths}" + (f", and {process} arrivals" if self.kind == "rate" else "")

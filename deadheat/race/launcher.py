@@ -242,7 +242,7 @@ class Launcher:
                     left_work=True,
                     ends_at=ends_at,
                 )
-                stepper.measure(Load(concurrency=schedule.concurrency), "timing", schedule)
+                stepper.measure(Load(concurrency=schedule.concurrency or 1), "timing", schedule)
         except DiskFull:
             raise
         except DeadheatError as error:

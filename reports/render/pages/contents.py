@@ -14,6 +14,7 @@ from deadheat.reports.render.pages import (
     start_up,
     study,
     timing,
+    tuning,
     what_if,
     why,
 )
@@ -46,6 +47,8 @@ def contents(summary: Summary) -> list[Section]:
 def _answers(summary: Summary, every: Sequence[Curves]) -> Iterator[Block]:
     if unfinished := problems.unfinished(summary):
         yield Section("", [unfinished], brief=[unfinished], turn=Turn.NOTICE)
+    tuned = [*tuning.findings(summary)]
+    yield Section("", [*tuned, *tuning.searches(summary)], anchor="tuning", brief=tuned, turn=Turn.TUNING)
     yield from (study.answer(summary, found) for found in summary.studies)
     by_workload = {curves.workload.name: curves for curves in every}
     answers = [_answer(summary, found, by_workload[found.workload]) for found in summary.answers]
