@@ -67,6 +67,8 @@ class PreparedWorkload:
             # Pairing cancels what a round's traffic or node does to all entrants. Dealt lengths leave little of that.
             interval="welch" if content.synthetic and not content.trace and not on_cluster else "paired",
         )
+        if self.load_kind == "concurrency" and (self.levels[-1] > 1 or self.record.searched):
+            self.record.users = "waves" if plan.requests else "staggered"
         is_even = self.load_kind == "concurrency" or self.record.has_even_arrivals
         self.record.shared_error = _EVEN_ERROR if is_even else _RANDOM_ERROR
         self.needs_bill_steps = is_steady and is_even and bool(plan.peak_requests_per_s)

@@ -135,7 +135,7 @@ class Launcher:
         for workload in (each.record for each in self._prepared.workloads):
             if fields := engine.left_out(workload.api, workload.temperature, workload.ignore_eos):
                 launch.left_out[workload.name] = fields
-        launch.flags = flag_templates(entrant.adapter, entrant.spec)
+        launch.flags, launch.remedies = flag_templates(entrant.adapter, entrant.spec), list(entrant.adapter.remedies)
         launch.interconnect, launch.cold_start = interconnect(entrant.spec.gpus), engine.cold_start
         for warning in [*replicas.warnings, *self._occupancy.notes(entrant)]:
             self._warn(launch, warning)

@@ -99,7 +99,8 @@ def _circumstances(run: Run) -> dict[str, Any]:
         "whether it has --bare": run.bare,
         "whether it has --ray": run.on_cluster,
         "the kind of GPU": [entrant.gpu for entrant in run.entrants if not run.on_cluster],  # There, each launch says.
-        "a workload's content": msgspec.to_builtins(run.workloads),
+        # The plan decides `users`, which an older folder may not state.
+        "a workload's content": [msgspec.to_builtins(workload) | {"users": None} for workload in run.workloads],
         "an accuracy task's questions": msgspec.to_builtins(run.tasks),
     }
 

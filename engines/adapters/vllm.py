@@ -78,6 +78,7 @@ class Vllm(Adapter):
         "batch_tokens": "--max-num-batched-tokens",
         "memory_share": "--gpu-memory-utilization",
     }
+    remedies = ("max_sequences", "prefix_caching", "batch_tokens")
     aliases = {"--tensor-parallel-size": ("-tp",), "--quantization": ("-q",), "--api-key": ("VLLM_API_KEY",)}
     api_key_option = "--api-key"
     lora_option = "--lora-modules"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from deadheat.reports.diagnosis import hardware, limits, measurement
 from deadheat.reports.diagnosis.case import Case
+from deadheat.reports.diagnosis.tried import tried_beside
 from deadheat.reports.steps.bracket import curve
 from deadheat.reports.store.readings import Finding
 from deadheat.reports.store.summary import Summary
@@ -53,11 +54,15 @@ def _cases(summary: Summary) -> Iterator[list[Case]]:
             launches[launch.entrant].append(launch)
     for workload in summary.workloads:
         for entrant in summary.entrants:
-            cases = []
+            cases, tried = [], list(tried_beside(entrant, workload.name, summary))
             for launch in launches[entrant.id]:
                 key = entrant.id, workload.name, launch.round
                 capacity = capacities.get(key)
                 end = capacity.bracket[1] if capacity else None
                 if own := [step for step in curve(steps[key]) if not end or step.load.level <= end]:
-                    cases.append(Case(entrant=entrant, workload=workload, launch=launch, capacity=capacity, steps=own))
+                    cases.append(
+                        Case(
+                            entrant=entrant, workload=workload, launch=launch, capacity=capacity, steps=own, tried=tried
+                        )
+                    )
             yield cases

@@ -1,12 +1,13 @@
 """Rules about which part of the machine is the bottleneck."""
 
 from deadheat.reports import units
-from deadheat.reports.diagnosis.case import Case
+from deadheat.reports.diagnosis.case import Case, Change
 from deadheat.reports.store.readings import Finding
 from deadheat.reports.store.summary import Step
 
 _STALL_TIMES_USUAL = 5
 _NOTICEABLE_STALL_MS = 100
+_SMALLEST_CHUNK, _LARGEST_CHUNK = 32, 512
 
 
 def interconnect(case: Case) -> Finding | None:
@@ -17,8 +18,7 @@ def interconnect(case: Case) -> Finding | None:
         None,
         evidence=f"the model is split over {shards} GPUs that are joined by PCIe, not NVLink",
         cause="Each layer waits for the interconnect.",
-        advice="If the model fits on one GPU, race one copy on each instead.",
-        change=("tensor_parallel", 1),
+        change=Change("tensor_parallel", 1, "If the model fits on one GPU, race one copy on each instead."),
     )
 
 
@@ -30,6 +30,8 @@ def memory_bound(case: Case) -> Finding | None:
     if ttft_ms > 0.3 * e2e_ms or efficiency.bandwidth_share < 0.6 or efficiency.flops_share > 0.25:
         return None
     quantized = case.setting("quantization") not in (None, "none")
+    setting, what = ("kv_dtype", "KV cache") if quantized else ("quantization", "weights")
+    advice = f"Read fewer bytes for each token, with the {what} in FP8. Check accuracy after."
     return case.found(
         "memory_bound",
         step,
@@ -37,37 +39,45 @@ def memory_bound(case: Case) -> Finding | None:
         f"{units.share(efficiency.bandwidth_share)} of memory bandwidth and "
         f"{units.share(efficiency.flops_share)} of FLOPs",
         cause="Decoding is bound by memory bandwidth.",
-        advice="Read fewer bytes for each token: FP8 or AWQ weights, and an FP8 KV cache. Check accuracy after.",
-        change=("kv_dtype" if quantized else "quantization", "fp8"),
+        change=None if "8" in str(case.setting(setting)) else Change(setting, "fp8", advice),
     )
 
 
 def prefill_bound(case: Case) -> Finding | None:
     for step in reversed(case.steps):
-        flops = (step.efficiency.flops_share if step.efficiency else None) or 0
-        prompt_heavy = (step.prompt_tokens or 0) > 4 * (step.output_tokens or 0)
-        if prompt_heavy and flops >= 0.5:
-            times = (step.prompt_tokens or 0) / (step.output_tokens or 1)
-            evidence = (
-                f"prompts were {times:,.0f} times as long as replies, and {units.share(flops)} of FLOPs were used"
-            )
-        elif _stalls_for_prompts(step, case.steps[0]):
+        if _stalls_for_prompts(step, case.steps[0]):
             usual, worst = units.duration_ms(step.itl_ms.p50), units.duration_ms(step.itl_ms.p99)
-            evidence = f"the usual gap was {usual}, but 1 in 100 was {worst}, as when prompts arrive"
-        else:
-            continue
-        chunked, budget = case.setting("chunked_prefill"), case.setting("batch_tokens")
-        prompt = (step.prompt_tokens or 0) // max(step.requests.ok, 1)  # A budget above it would split nothing.
-        smaller = ("batch_tokens", max(min((budget or 2048) // 4, prompt // 2 or 512), 32))
-        return case.found(
-            "prefill_bound",
-            step,
-            evidence=evidence,
-            cause="Prefill is bound by compute, and holds up the streams that are decoding.",
-            advice="Prefill in smaller chunks, which trades TTFT for an even ITL.",
-            change=smaller if chunked or "chunked_prefill" not in case.launch.flags else ("chunked_prefill", True),
-        )
+            return case.found(
+                "prefill_bound",
+                step,
+                evidence=f"the usual gap was {usual}, but 1 in 100 was {worst}, as when prompts arrive",
+                cause="Prefill holds up the streams that are decoding.",
+                change=_smaller_chunks(case, step),
+            )
+        flops = (step.efficiency.flops_share if step.efficiency else None) or 0
+        times = (step.prompt_tokens or 0) / (step.output_tokens or 1)
+        if times > 4 and flops >= 0.5:  # Smaller chunks would leave the same work to do, so there is no advice.
+            return case.found(
+                "prefill_bound",
+                step,
+                evidence=f"prompts were {times:,.0f} times as long as replies, and {units.share(flops)} of FLOPs "
+                "were used",
+                cause="Prefill is bound by compute.",
+            )
     return None
+
+
+def _smaller_chunks(case: Case, step: Step) -> Change | None:
+    """The size comes from the traffic and not from the present size, so following it leads to no further advice."""
+    prompt = (step.prompt_tokens or 0) // max(step.requests.ok, 1)
+    streams = step.client.peak_open // case.entrant.replicas if step.client else 0
+    # Each running stream takes a token of every iteration, and an engine may refuse fewer tokens than sequences.
+    chunk = max(min(prompt // 4, _LARGEST_CHUNK), _SMALLEST_CHUNK, 2 * streams, case.setting("max_sequences") or 0)
+    is_off = case.setting("chunked_prefill") is False
+    if 2 * chunk > min(prompt, case.setting("batch_tokens") or prompt):
+        return None
+    first = "Turn on chunked_prefill, and use" if is_off else "Prefill in"
+    return Change("batch_tokens", chunk, f"{first} smaller chunks. The longest gaps shrink, and TTFT rises.")
 
 
 def _stalls_for_prompts(step: Step, lightest: Step) -> bool:

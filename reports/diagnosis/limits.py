@@ -3,7 +3,7 @@
 import math
 
 from deadheat.reports import units
-from deadheat.reports.diagnosis.case import Case
+from deadheat.reports.diagnosis.case import Case, Change
 from deadheat.reports.store.readings import Finding
 from deadheat.reports.store.summary import Step
 
@@ -25,16 +25,16 @@ def kv_cache_full(case: Case) -> Finding | None:
                 step,
                 evidence=f"{seen}, while only {units.share(used)} of GPU memory was given to it",
                 cause="The memory share is too low.",
-                advice="Give the engine more of the GPU's memory.",
-                change=("memory_share", 0.92),
+                change=Change("memory_share", 0.92, "Give the engine more of the GPU's memory."),
             )
+        halved = Change("kv_dtype", "fp8", "Store it in FP8 and check accuracy after, or give it more memory.")
         return case.found(
             "kv_cache_full",
             step,
             evidence=seen,
             cause="The KV cache is too small for this load.",
-            advice="Store it in FP8 if it is not, shorten the requests, or add memory.",
-            change=None if "8" in str(case.setting("kv_dtype")) else ("kv_dtype", "fp8"),
+            advice="Give it more memory.",
+            change=None if "8" in str(case.setting("kv_dtype")) else halved,
         )
     return None
 
@@ -90,6 +90,8 @@ def sequence_cap(case: Case) -> Finding | None:
         # With no figure for the cache, only the setting itself tells a cap from a full cache.
         if case.setting("max_sequences") == cap if cache is None else cache < 0.9 and not server.preemptions:
             wanted = cap + round((server.waiting_max or 0) / replicas or cap)
+            # No more than the cache holds, or than an iteration has tokens for.
+            wanted = min(wanted, int(cap / cache) if cache else wanted, case.setting("batch_tokens") or wanted)
             room = f" and the KV cache was at most {units.share(cache)} full" if cache is not None else ""
             return case.found(
                 "max_sequences",
@@ -97,8 +99,7 @@ def sequence_cap(case: Case) -> Finding | None:
                 evidence=f"running requests stayed at {cap}{' a replica' if replicas > 1 else ''} while "
                 f"{units.number(server.waiting_mean)} waited{room}",
                 cause="The cap on sequences is too low.",
-                advice="Let more requests run at once.",
-                change=("max_sequences", min(wanted, int(cap / cache)) if cache else wanted),
+                change=Change("max_sequences", wanted, "Let more requests run at once.") if wanted > cap else None,
             )
     return None
 
@@ -125,8 +126,7 @@ def prefix_caching_off(case: Case) -> Finding | None:
         None,
         evidence=f"the prompts share prefixes, but {' and '.join(seen)}",
         cause="Prefix caching is off.",
-        advice="Turn it on.",
-        change=("prefix_caching", True),
+        change=Change("prefix_caching", True, "Turn it on."),
     )
 
 

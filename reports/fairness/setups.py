@@ -38,7 +38,9 @@ def setup_of(entrant: Entrant, plan: dict[str, Any]) -> Setup:
 
 def traffic_of(workload: Workload) -> dict[str, Any]:
     """All that shapes a workload's requests, and the targets that judge them."""
+    waves = {"users": workload.users} if workload.users == "waves" else {}  # Only the exception is stated.
     return (workload.traffic or {"description": workload.description}) | {
+        **waves,
         "api": workload.api,
         "files": workload.digest,
         "temperature": workload.temperature,

@@ -119,7 +119,8 @@ class Finding(msgspec.Struct, kw_only=True):
     workload: str
     cause: str
     evidence: str
-    advice: str
+    advice: str | None = None
+    """None if nothing is known to help on this engine."""
     flag: str | None = None
     """The change, in the engine's own words."""
     plan_line: str | None = None

@@ -103,6 +103,8 @@ class Workload(msgspec.Struct, kw_only=True):
     """How its rounds become an interval. That is fixed before the race, so that no result can choose it."""
     shared_error: float = 0.0
     """A standard error for the bias that all rounds of an entrant share, and that their spread cannot show."""
+    users: Literal["staggered", "waves"] | None = None
+    """How a closed loop's users start: spread over a request's life, or together. None if there are never several."""
 
     @property
     def has_even_arrivals(self) -> bool:
@@ -173,6 +175,8 @@ class Launch(msgspec.Struct, kw_only=True):
     settings: list[SettingOutcome] = []
     flags: dict[str, str] = {}
     """The engine's own words for each portable setting, with {} for the value: for advice. A switch is given as on."""
+    remedies: list[str] = []
+    """The settings that its adapter lets a diagnosis advise."""
     left_out: dict[str, list[str]] = {}
     """By workload: `temperature` or `ignore_eos`, if its requests lacked them. It refused them, or `extra_body` did."""
     interconnect: str | None = None
@@ -289,3 +293,9 @@ class Run(msgspec.Struct, kw_only=True):
     """What each running server first listed: the model that it is asked for or, if that is not there, all."""
     launches: list[Launch] = []
     steps: list[StepRecord] = []
+
+    def __post_init__(self) -> None:
+        for workload in self.workloads:  # Older folders state only whether each step was timed.
+            crowds = (step for step in self.steps if step.workload == workload.name and step.role in ON_THE_CURVE)
+            if not workload.users and (crowd := next((s for s in crowds if s.load.get("concurrency", 0) > 1), None)):
+                workload.users = "staggered" if crowd.timed else "waves"

@@ -3,8 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+from deadheat.engines.adapters.built_in import BUILT_IN
+from deadheat.engines.adapters.translation import flag_templates
 from deadheat.engines.common.settings import SettingOutcome
+from deadheat.engines.common.spec import EngineSpec
 from deadheat.reports.diagnosis.diagnose import diagnose
+from deadheat.reports.intervals import Estimate
 from deadheat.reports.steps.flags import flag_readings
 from deadheat.reports.store.readings import Efficiency, GpuReadings, HostReadings, ServerReadings
 from deadheat.reports.store.run import PrefixProbe
@@ -23,6 +27,7 @@ FLAGS = {
     "quantization": "--quantization {}",
     "kv_dtype": "--kv-cache-dtype {}",
 }
+REMEDIES = ["max_sequences", "prefix_caching", "batch_tokens"]
 SERVER = ServerReadings(
     samples=30,
     running_mean=62,
@@ -39,7 +44,7 @@ SERVER = ServerReadings(
 GPU = GpuReadings(utilization=0.98, memory_share=0.92, throttled={"power_cap": 0.9}, other_processes=0)
 
 
-def findings(top=None, launch=None, settings=None, workload=None, rounds=(1, 2, 3), faulty=(1, 2, 3), loads=(16, 64)):
+def race(top=None, launch=None, settings=None, workload=None, rounds=(1, 2, 3), faulty=(1, 2, 3), loads=(16, 64)):
     """A healthy, saturated engine, but for what is planted in its top step in the `faulty` rounds."""
     healthy = replace(
         RUN.steps[0],
@@ -62,16 +67,18 @@ def findings(top=None, launch=None, settings=None, workload=None, rounds=(1, 2, 
     for step in steps:
         flag_readings(step)
     outcomes = [SettingOutcome(name=k, asked=v, effective=v, status="confirmed") for k, v in (settings or {}).items()]
-    summary = replace(
+    stated = {"flags": FLAGS, "remedies": REMEDIES, "settings": outcomes} | (launch or {})
+    return replace(
         RUN,
         steps=steps,
-        entrants=[replace(RUN.entrants[0], runtime="docker", relaunched=None)],
+        entrants=[replace(RUN.entrants[0], runtime="docker", relaunched=None, gpu_count=1)],
         workloads=[replace(RUN.workloads[0], **workload or {})],
-        launches=[
-            replace(RUN.launches[0], round=round, flags=FLAGS, settings=outcomes, **launch or {}) for round in rounds
-        ],
+        launches=[replace(RUN.launches[0], round=round, **stated) for round in rounds],
     )
-    return diagnose(summary)
+
+
+def findings(**planted):
+    return diagnose(race(**planted))
 
 
 def server(**planted):
@@ -82,6 +89,11 @@ def probe(cached_ttft_ms):
     return {"prefix_probe": PrefixProbe(prompt_tokens=512, pairs=3, unique_ttft_ms=100, cached_ttft_ms=cached_ttft_ms)}
 
 
+def prompts_of(tokens):
+    return {"prompt_tokens": tokens * RUN.steps[0].requests.ok}
+
+
+CAPPED = server(running_max=8, waiting_mean=55, waiting_max=56, kv_cache_max=0.1)
 SHARED = {"shares_prefixes": True}
 STALLS = {"itl_ms": Latency(n=999, p50=10, p99=400)}
 DECODING = {"efficiency": Efficiency(flops_share=0.05, bandwidth_share=0.8)}
@@ -126,12 +138,12 @@ DECODING = {"efficiency": Efficiency(flops_share=0.05, bandwidth_share=0.8)}
         (
             {"top": {"prompt_tokens": 80_000, "efficiency": Efficiency(flops_share=0.6)}},
             "prefill_bound",
-            "--enable-chunked-prefill",
+            None,
         ),
         (
-            {"top": STALLS, "settings": {"chunked_prefill": True, "batch_tokens": 8192}},
+            {"top": STALLS | prompts_of(512), "settings": {"chunked_prefill": True, "batch_tokens": 8192}},
             "prefill_bound",
-            "--max-num-batched-tokens 100",
+            "--max-num-batched-tokens 128",
         ),
         ({"top": server(queue_ms=40)}, "queueing", None),
         ({"top": {"refused_at_open": 32}}, "admission_limit", None),
@@ -198,6 +210,88 @@ def test_a_queue_is_not_laid_to_a_cache_that_may_have_room(planted):
 def test_the_advice_is_a_line_that_a_plan_takes():
     (finding,) = findings(workload=SHARED, launch=probe(97))
     assert finding.plan_line == "settings.prefix_caching = true"
+
+
+def of_adapter(name):
+    adapter = BUILT_IN[name]()
+    return {
+        "flags": flag_templates(adapter, EngineSpec(id=name, runtime="docker", model="m")),
+        "remedies": list(adapter.remedies),
+    }
+
+
+@pytest.mark.parametrize(
+    ("adapter", "planted", "plan_line"),
+    [
+        ("vllm", STALLS | prompts_of(512), "settings.batch_tokens = 128"),
+        ("llama-cpp", STALLS | prompts_of(512), None),
+        ("ollama", STALLS | prompts_of(512), None),
+        ("llama-cpp", CAPPED, "settings.max_sequences = 64"),
+        ("llama-cpp", DECODING, None),
+    ],
+)
+def test_a_setting_is_advised_only_to_an_engine_that_it_was_seen_to_help(adapter, planted, plan_line):
+    (finding,) = findings(top=planted, launch=of_adapter(adapter))
+    assert finding.plan_line == plan_line
+    assert bool(finding.advice) == bool(finding.flag) == bool(plan_line)
+
+
+def test_an_fp8_cache_is_not_advised_on_a_cpu():
+    summary = race(top=server(kv_cache_max=1.0, preemptions=9) | {"gpu": None})
+    summary.entrants[0].gpu_count = None
+    (finding,) = diagnose(summary)
+    assert (finding.rule, finding.flag) == ("kv_cache_full", None)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "settings", "chunk"),
+    [
+        (8000, {"batch_tokens": 8192}, 512),
+        (8000, {"batch_tokens": 512}, None),
+        (512, {"batch_tokens": 128}, None),
+        (200, {}, None),
+        (8000, {"max_sequences": 1024}, 1024),
+    ],
+    ids=["long prompts", "followed", "followed, shorter", "64 streams would fill it", "never below the sequences"],
+)
+def test_the_chunk_suits_the_traffic_and_is_advised_once(prompt, settings, chunk):
+    (finding,) = findings(top=STALLS | prompts_of(prompt), settings=settings)
+    assert finding.plan_line == (chunk and f"settings.batch_tokens = {chunk}")
+
+
+def test_no_more_sequences_are_advised_than_an_iteration_has_tokens():
+    (finding,) = findings(top=CAPPED, settings={"batch_tokens": 32})
+    assert finding.plan_line == "settings.max_sequences = 32"
+
+
+@pytest.mark.parametrize(
+    ("value", "gain", "other", "is_advised"),
+    [
+        (64, 1.0, {}, False),
+        (48, 1.02, {}, False),
+        (64, None, {}, False),
+        (64, 1.5, {}, True),
+        (12, 1.0, {}, True),
+        (64, 1.0, {"model": "a larger one"}, True),
+        (64, 0.5, {"swept": {"max_sequences": "64", "attention": "eager"}}, True),
+    ],
+    ids=["no better", "within the margin", "no figure", "better", "far short", "other model", "other kernel too"],
+)
+def test_a_value_that_the_run_found_no_better_is_not_advised(value, gain, other, is_advised):
+    summary = race(top=CAPPED, settings={"max_sequences": 8})
+    (own,), (standing,) = summary.entrants, summary.standings
+    own.swept = {"max_sequences": "8"}
+    told = [SettingOutcome(name="max_sequences", asked=value, sent="-np", status="unconfirmed")]
+    measured = gain and Estimate(gain * standing.tokens_per_hour.value)
+    summary = replace(
+        summary,
+        entrants=[own, replace(own, id="b", **{"swept": {"max_sequences": str(value)}} | other)],
+        launches=[*summary.launches, replace(summary.launches[0], entrant="b", settings=told)],
+        standings=[standing, replace(standing, entrant="b", tokens_per_hour=measured)],
+    )
+    (finding,) = diagnose(summary)
+    assert (finding.rule, finding.flag) == ("max_sequences", "--max-num-seqs 64" if is_advised else None)
+    assert bool(finding.advice) == is_advised
 
 
 def sent(row):

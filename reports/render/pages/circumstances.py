@@ -22,6 +22,7 @@ _SETTING_STATUS: dict[str, tuple[str, Tone | None]] = {
     "not_expressible": ("not expressible", "bad"),
     "default": ("not in the plan", None),
 }
+_USERS = {"staggered": "users staggered", "waves": "users start together, in waves"}
 _STOPPED: dict[Stopped, str] = {
     "decided": "another could not have changed the answer",
     "budget": "another would not have fitted",
@@ -120,9 +121,14 @@ def commands(summary: Summary) -> list[tuple[str, str]]:
     return [(f"{entrant}, {rounds.in_words(*used)}", command) for (entrant, command), used in users.items()]
 
 
+def traffic(workload: Workload) -> str:
+    """An engine's figures differ between waves and staggered users, so the reader is told which it met."""
+    return f"{workload.description}; {_USERS[workload.users]}" if workload.users else workload.description
+
+
 def workloads(summary: Summary) -> Table[Workload]:
     columns: list[Column[Workload]] = [
-        words("Workload", lambda workload: Cell(workload.name, [workload.description])),
+        words("Workload", lambda workload: Cell(workload.name, [traffic(workload)])),
         words("API", lambda workload: workload.api),
         words("Prompts", _prompts),
         words("Tokenizer", lambda workload: workload.tokenizer or "none, so prompt lengths are approximate"),

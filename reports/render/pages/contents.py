@@ -86,7 +86,7 @@ def _curves(summary: Summary, every: Sequence[Curves]) -> Section:
 
 
 def _workload(summary: Summary, curves: Curves) -> Section:
-    name, description = curves.workload.name, curves.workload.description
+    name, description = curves.workload.name, circumstances.traffic(curves.workload)
     troubles, by_part = problems.of_workload(curves), breakdown.by_part(curves)
     blocks: list[Block] = [
         *(Paragraph(note, "aside") for note in curves.workload.notes),

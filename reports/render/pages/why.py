@@ -68,7 +68,7 @@ def diagnosis(summary: Summary, workload: str) -> list[Problem]:
             f"{finding.entrant}: {finding.cause}",
             [finding.evidence],
             advice=[
-                finding.advice,
+                *([finding.advice] if finding.advice else []),
                 *([f"Its own flag: {finding.flag}"] if finding.flag else []),
                 *([f"In the plan: {finding.plan_line}"] if finding.plan_line else []),
             ],
