@@ -1,11 +1,13 @@
 """`deadheat compare`, on races over real sockets."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
 import deadheat
+from deadheat.reports.render.pages import circumstances
 from deadheat.reports.steps.counting import why_left_out
 from tests.doubles import command
 from tests.doubles.reader import Reader
@@ -80,3 +82,21 @@ def test_wrong_answers_exit_with_3(serve):
         deadheat.run({"rounds": 1, "engines": engines} | tables, out=out)
     assert gate("old new") == (3, {"accuracy"})
     assert deadheat.compare("new", "old").accuracy[0].outcome == "better"
+
+
+def test_waves_and_staggered_users_are_named_and_never_compared(serve):
+    engines, short = {"a": {"url": serve().url}}, {"concurrency": 2, "prompt_tokens": 32, "output_tokens": 4}
+    for users, length in {"waves": {"requests": 4}, "staggered": {"seconds": 0.3}}.items():
+        plan = {"rounds": 1, "engines": engines, "workloads": {"chat": short | length}}
+        (workload,) = deadheat.run(plan, out=users, bare=True).summary.workloads
+        assert workload.users == users
+        assert users in circumstances.traffic(workload)
+        assert circumstances.traffic(workload) in Path(users, "report.html").read_text()
+
+        manifest = Path(users, "run.json")
+        older = command.strict_json(manifest)
+        del older["workloads"][0]["users"]
+        manifest.write_text(json.dumps(older))
+        assert deadheat.open_run(users).summary.workloads[0].users == users
+    refused = command.deadheat("compare waves staggered")
+    assert (refused.code, "users" in refused.err) == (2, True)
