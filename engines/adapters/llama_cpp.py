@@ -31,7 +31,7 @@ class LlamaCpp(Adapter):
         *("prefix_caching", "attention", "lora_adapters", "speculation"),
     )
     flags = {"max_sequences": "--parallel", "batch_tokens": "--batch-size"}
-    remedies = ("max_sequences", "prefix_caching")
+    remedies = ("max_sequences", "prefix_caching")  # A smaller batch made both its stalls and its TTFT longer.
     aliases = {
         "--model": ("-m",),
         "--hf-file": ("-hff", "LLAMA_ARG_HF_FILE"),
