@@ -80,7 +80,7 @@ class Adapter:
     """The settings that are one flag or variable, followed by the value as it is."""
     remedies: ClassVar[tuple[str, ...]] = ()
     """Those of `max_sequences`, `prefix_caching` and `batch_tokens` that a diagnosis may advise. List one only after
-    following that advice on the real engine, and seeing it help."""
+    changing it as advised on the real engine, and seeing it help."""
     aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     api_key_option: ClassVar[str | None] = None
     private_values: ClassVar[tuple[str, ...]] = ()
