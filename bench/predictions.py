@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import deadheat
 from deadheat.loadgen.common.lengths import Lengths
@@ -40,22 +41,29 @@ ASKED = [
 
 
 def as_model(engine: model_step.Engine) -> Model:
-    costs = {"iteration_s": engine.iteration_s, "decode_s": engine.sequence_s, "prefill_s": engine.prompt_token_s}
-    return Model(**costs, batch_tokens=engine.chunk, max_sequences=engine.max_sequences, kv_tokens=engine.kv_tokens)
+    return Model(
+        iteration_s=engine.iteration_s,
+        decode_s=engine.sequence_s,
+        prefill_s=engine.prompt_token_s,
+        batch_tokens=engine.chunk,
+        max_sequences=engine.max_sequences,
+        kv_tokens=engine.kv_tokens,
+    )
 
 
 def predicted_capacity(run: deadheat.Result, traffic: model_step.Traffic, *, closed: bool) -> tuple[float, ...]:
     """Its tokens a second, and the ends of their range."""
     lengths = {"prompt_tokens": traffic.prompt, "output_tokens": traffic.output}
-    keys = {key: {"min": each.low, "max": each.high} for key, each in lengths.items()}
-    (found,) = deadheat.predict(run, **keys, **({} if closed else {"arrival": "poisson"})).predictions
-    return found.output_tokens_per_s, *found.ranges["output_tokens_per_s"]
+    keys: dict[str, Any] = {key: {"min": each.low, "max": each.high} for key, each in lengths.items()}
+    (found,) = deadheat.predict(run, **keys | ({} if closed else {"arrival": "poisson"})).predictions
+    low, high = found.ranges["output_tokens_per_s"]
+    return found.output_tokens_per_s or 0, low, high or math.inf
 
 
 def accuracy(scratch: Path, races: int) -> None:
     print("| Engine | Load | Median error | Worst error | Ranges that held a new launch |\n|---|---|---|---|---|")
     for name, engine in ENGINES.items():
-        errors, held = {True: [], False: []}, {True: [], False: []}
+        errors, held = defaultdict[bool, list[float]](list), defaultdict[bool, list[bool]](list)
         for seed in range(races):
             terms = {"slo": SLO, "rounds": 4, "spread": LAUNCH_SPREAD, "seed": seed}
             run = deadheat.open_run(
@@ -104,14 +112,14 @@ def unseen_steps(path: Path) -> None:
             continue
         traffic = next(workload.traffic for workload in whole.workloads if workload.name == step.workload)
         keys = {key: traffic[key] for key in ("prompt_tokens", "output_tokens", "arrival") if key in traffic}
-        found = deadheat.predict(fitted, **keys, **step.load).predictions
+        found = deadheat.predict(fitted, **keys | step.load).predictions
         expected = next(each for each in found if each.entrant == step.entrant)
         for field, value in {
             "output_tokens_per_s": expected.output_tokens_per_s,
             "tpot_ms.p50": expected.tpot_ms.get("p50"),
             "ttft_ms.p50": expected.ttft_ms.get("p50"),
         }.items():
-            measured, (low, high) = metric_at(field).read(step), expected.ranges.get(field, (0, 0))
+            measured, (low, high) = metric_at(field).read(step) or math.nan, expected.ranges.get(field, (0, 0))
             errors[step.entrant, field].append(abs((value or math.inf) / measured - 1))
             held[step.entrant, field].append(low <= measured <= (high or math.inf))
     print("| Engine | Figure | Steps | Median error | Worst error | In range |\n|---|---|---|---|---|---|")
