@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.reports.compare.values import Comparison
-from deadheat.reports.render.pages import comparison, csv, html, markdown
+from deadheat.reports.render.pages import card, comparison, csv, html, markdown
 from deadheat.reports.store.folder import RunFolder, as_json
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.timing import Predictions
@@ -20,6 +20,10 @@ _OF_SUMMARIES: _Formats[Summary] = {
     ".html": (
         lambda summary: html.render(summary).encode(),
         known_by_start("a deadheat report", r"\s*<!doctype html>.* · deadheat</title>"),
+    ),
+    ".svg": (
+        lambda summary: card.render(summary).encode(),
+        known_by_start("a deadheat card", r"\s*<svg .* · deadheat</title>"),
     ),
     ".md": (lambda summary: markdown.render(summary).encode(), known_by_seal("deadheat report", _MARKDOWN_COMMENT)),
     ".csv": (

@@ -229,6 +229,7 @@ class Summary(msgspec.Struct, kw_only=True):
     stopped: Stopped | None = None
     margin: float = MARGIN
     plan: dict[str, Any]
+    currency: str | None = None
     host: Host
     entrants: list[Entrant]
     workloads: list[Workload]

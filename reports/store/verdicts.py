@@ -83,6 +83,18 @@ class Standing(msgspec.Struct, kw_only=True):
     precision: str | None = None
     cached_share: float | None = None
     notes: list[str] = []
+    users: float | None = None
+    """How many requests were open at that load, on average."""
+    ttft_ms: float | None = None
+    """The median, at the measured step nearest to that load. So are the next two."""
+    tpot_ms: float | None = None
+    memory_mib: float | None = None
+    """Of the machine's own memory, not a GPU's."""
+
+    @property
+    def is_lower_bound(self) -> bool:
+        """Whether it may do better at a load that was not tried."""
+        return self.bound == "at_least" or self.at == "highest_load" or bool(self.bracket)
 
 
 class Verdict(msgspec.Struct, kw_only=True):
@@ -140,5 +152,11 @@ class Answer(msgspec.Struct, kw_only=True):
 
     workload: str
     sentence: str
+    headline: str = ""
+    """The same in a few words, with no statistics."""
+    entrants: list[str] = []
+    """Those that it is about: the leader, and then its closest rival."""
+    cautions: list[str] = []
+    """What the sentence says and the headline leaves out, but a reader must know."""
     details: list[str] = []
     warnings: list[str] = []

@@ -13,7 +13,7 @@ from deadheat.reports.verdict.launches import Launches
 from deadheat.reports.verdict.side import Side
 from deadheat.reports.verdict.standing import find_standing
 from deadheat.reports.verdict.verdict import Rule, blank_verdict, decide
-from deadheat.reports.wording import sentences
+from deadheat.reports.wording import headline, sentences
 
 
 def conclude(summary: Summary) -> Summary:
@@ -52,6 +52,12 @@ def _verdict(launches: Launches, first: Side, second: Side, rule: Rule) -> Verdi
     return verdict
 
 
+def _sides(summary: Summary, workload: Workload, verdict: Verdict) -> tuple[Side, Side]:
+    launches = Launches(summary, workload)
+    first, second = (launches.side(entrant) for name in verdict.entrants for entrant in summary.entrants if entrant.id == name)
+    return first, second
+
+
 def find_answer(
     summary: Summary, workload: Workload, standings: dict[str, Standing], verdicts: list[Verdict]
 ) -> Answer:
@@ -63,6 +69,7 @@ def find_answer(
         return float(1 / estimate.value if metric == COST else estimate.value)
 
     best, *others = sorted(standings, key=rank, reverse=True)
+    ranked = standings
     by_pair = {frozenset(verdict.entrants): verdict for verdict in verdicts}
     own = [by_pair[pair] for name in others if (pair := frozenset({best, name})) in by_pair]
     # The leader's closest call comes first, so that the headline never claims more than all its verdicts do.
@@ -96,6 +103,11 @@ def find_answer(
     return Answer(
         workload=workload.name,
         sentence=own[0].sentence if own else sentences.of_standing(standings[best], workload, summary.launches),
+        headline=headline.of_verdict(own[0], ranked, summary.margin)
+        if own
+        else headline.of_standing(standings[best], is_final=not summary.provisional),
+        entrants=sorted(own[0].entrants, key=lambda name: name != (own[0].leader or best)) if own else [best],
+        cautions=list(headline.cautions(own[0], _sides(summary, workload, own[0]))) if own else [],
         details=[detail for detail in details if detail],
         warnings=warnings,
     )

@@ -25,11 +25,16 @@ def of_verdict(verdict: Verdict, sides: tuple[Side, Side], standings: Mapping[st
     if verdict.outcome in ("winner", "dead_heat"):
         said += _prices([standings[name] for name in verdict.entrants])
     said += [_failures(side.name, side.failures, len(side.launches)) for side in sides if side.failures]
-    for what, ours, theirs in differences(*sides):
-        said.append(f"Their {what} differ: {first} has {ours}, and {second} has {theirs}.")
+    said += of_differences(sides)
     if verdict.outcome in ("undecided", "invalid"):
         said.append(_next_step(verdict, sides[0]))
     return " ".join(said)
+
+
+def of_differences(sides: tuple[Side, Side]) -> Iterator[str]:
+    first, second = (side.name for side in sides)
+    for what, ours, theirs in differences(*sides):
+        yield f"Their {what} differ: {first} has {ours}, and {second} has {theirs}."
 
 
 def _outcome(verdict: Verdict, sides: tuple[Side, Side], standings: Mapping[str, Standing], margin: float) -> str:
@@ -203,12 +208,10 @@ def of_lead(verdict: Verdict, other: str) -> str:
     direction = 1 if other == verdict.entrants[1] else -1
 
     def percent(ratio: float) -> float:
-        change = 100 * (ratio**direction - 1)
+        change: float = ratio**direction - 1
         return -change if verdict.metric == COST else change
 
-    def written(value: float) -> str:
-        return f"{value:z,.{0 if abs(value) >= 9.95 else 1}f}%".replace("-", "−")
-
+    written = units.percent
     size = ("at least " if verdict.lead_is_at_least else "") + written(percent(verdict.ratio or 1))
     if verdict.metric == COST:
         claim = f"costs {size} less per output token than {other}"

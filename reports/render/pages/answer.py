@@ -1,6 +1,7 @@
 """The tables that stand beside a workload's answer."""
 
 from collections.abc import Callable
+from functools import partial
 
 from deadheat.reports import units
 from deadheat.reports.intervals import Estimate, is_too_wide
@@ -12,33 +13,47 @@ from deadheat.reports.units import Load
 from deadheat.reports.wording.sentences import load_of
 
 METHOD = (
-    "Each figure is the geometric mean over rounds, with its 95% interval under it. ≥ and ≤ mark a figure that is "
-    "only a bound: the engine may do better at a load that was not tried. Costs are in the currency of the price."
+    "An entrant is one engine with one model and its settings. Its capacity is the most load at which it meets the "
+    "target, and its figures are from there. Each is an average over rounds, which run every entrant once. Under it "
+    "is its 95% interval, the range that the true figure is likely to lie in. ≥ and ≤ mark a figure that is only a "
+    "bound, as the engine may do better at a load that was not tried."
 )
 _NO_FIGURE = {"none": "never met", "unknown": "not known"}
 
 
 def standings(summary: Summary, workload: str) -> Table[Standing]:
-    rows = _rows(summary, workload)
+    """All that a choice between the entrants turns on, in one row for each."""
+    rows, money = _rows(summary, workload), partial(units.money, currency=summary.currency)
     figures: list[Column[Standing]] = [
-        _estimate("Cost", "per 1M output", lambda standing: standing.cost_per_million_output_tokens, "≤"),
+        _estimate("Cost", "per 1M output", lambda standing: standing.cost_per_million_output_tokens, "≤", money),
         _estimate("Tokens", "per GPU-hour", lambda standing: standing.tokens_per_gpu_hour),
         _estimate(
             "Tokens", "per hour", lambda standing: None if standing.tokens_per_gpu_hour else standing.tokens_per_hour
         ),
-        _estimate("Requests", "per s", lambda standing: standing.requests_per_s),
-        _estimate("Cost", "per 1M total", lambda standing: standing.cost_per_million_total_tokens, "≤"),
-        _estimate("Cost", "per 1,000 good requests", lambda standing: standing.cost_per_thousand_good_requests, "≤"),
-        Column("Cached", lambda standing: units.share(standing.cached_share), "share"),
+        Column("First token", lambda standing: units.duration_ms(standing.ttft_ms), "typical wait"),
+        Column("Speed", lambda s: units.number(s.tpot_ms and 1000 / s.tpot_ms), "tokens/s per user"),
+        Column("Memory", partial(_memory, summary)),
+        *(Column("Accuracy", partial(_score, summary, task.name), task.name) for task in summary.tasks),
+        Column("Changed", partial(_changed, summary), "answers"),
     ]
     columns: list[Column[Standing]] = [
-        ENTRANT,
+        words("Entrant", lambda s: Cell(s.entrant, [s.precision] if s.precision else [], entrant=s.entrant)),
         words(_load_title(rows), load_cell),
         *with_figures(figures, rows),
     ]
-    if any(standing.precision for standing in rows):
-        columns.append(words("Weights", lambda standing: standing.precision or "not known"))
     return Table(columns, rows)
+
+
+def other_figures(summary: Summary, workload: str) -> Table[Standing]:
+    rows, money = _rows(summary, workload), partial(units.money, currency=summary.currency)
+    figures: list[Column[Standing]] = [
+        _estimate("Requests", "per s", lambda standing: standing.requests_per_s),
+        _estimate("Cost", "per 1M tokens, in and out", lambda each: each.cost_per_million_total_tokens, "≤", money),
+        _estimate("Cost", "per 1,000 requests in time", lambda each: each.cost_per_thousand_good_requests, "≤", money),
+        Column("Cached", lambda standing: units.share(standing.cached_share), "share of prompts"),
+    ]
+    shown = with_figures(figures, rows)
+    return Table([ENTRANT, *shown], rows if shown else [])
 
 
 def landmarks(summary: Summary, workload: str) -> Table[Standing]:
@@ -69,10 +84,6 @@ def load_cell(standing: Standing) -> Cell:
     return Cell(load_of(standing) or _NO_FIGURE.get(standing.bound, ""), standing.notes)
 
 
-def is_lower_bound(standing: Standing) -> bool:
-    return standing.bound == "at_least" or standing.at == "highest_load" or bool(standing.bracket)
-
-
 def telling_interval(estimate: Estimate) -> tuple[float, float] | None:
     """Its interval, unless there were too few rounds for one that says anything."""
     interval = estimate.interval
@@ -92,15 +103,52 @@ def _rows(summary: Summary, workload: str) -> list[Standing]:
     return [standing for standing in summary.standings if standing.workload == workload and standing.entrant in shown]
 
 
-def _estimate(title: str, unit: str, read: Callable[[Standing], Estimate | None], sign: str = "≥") -> Column[Standing]:
+def _memory(summary: Summary, standing: Standing) -> Cell | str:
+    """An engine takes nearly all of a GPU whatever it serves, so there it is the weights that differ."""
+    entrant = next(entrant for entrant in summary.entrants if entrant.id == standing.entrant)
+    if entrant.on_cpu and standing.memory_mib:
+        return Cell(f"{units.number(standing.memory_mib / 1024)} GiB", ["in use"])
+    if not entrant.shape:
+        return units.MISSING
+    rooms = (launch.facts.get("kv_cache_tokens") for launch in summary.launches if launch.entrant == entrant.id)
+    room = [f"and room for {units.quantity(tokens)} tokens" for tokens in rooms if isinstance(tokens, int)]
+    return Cell(f"{units.number(entrant.shape.weight_bytes / 2**30)} GiB", ["of weights", *room[:1]])
+
+
+def _score(summary: Summary, task: str, standing: Standing) -> Cell | str:
+    found = next((each for each in summary.accuracy if (each.entrant, each.task) == (standing.entrant, task)), None)
+    if not found or found.score is None:
+        return units.MISSING
+    is_worse = any((gap.task, gap.worse) == (task, standing.entrant) for gap in summary.accuracy_gaps)
+    interval = ["–".join(map(units.share, found.interval))] if found.interval else []
+    return Cell(units.share(found.score), interval, "bad" if is_worse else None)
+
+
+def _changed(summary: Summary, standing: Standing) -> Cell | str:
+    """The share of its replies that differ from those of the plan's first entrant."""
+    first = summary.entrants[0].id
+    gaps = [gap for gap in summary.accuracy_gaps if {*gap.entrants} == {first, standing.entrant} and gap.agreement]
+    if not (questions := sum(gap.questions for gap in gaps)):
+        return units.MISSING
+    identical = sum(gap.agreement.identical * gap.questions for gap in gaps if gap.agreement) / questions
+    return Cell(units.share(1 - identical), [f"from {first}'s"])
+
+
+def _estimate(
+    title: str,
+    unit: str,
+    read: Callable[[Standing], Estimate | None],
+    sign: str = "≥",
+    write: Callable[[float], str] = units.quantity,
+) -> Column[Standing]:
     """`sign` marks a figure that is only a bound."""
 
     def cell(standing: Standing) -> Cell | str:
         if not (estimate := read(standing)):
             return units.MISSING
-        bound = f"{sign} " if is_lower_bound(standing) else ""
+        bound = f"{sign} " if standing.is_lower_bound else ""
         interval = telling_interval(estimate)
-        under = "–".join(map(units.quantity, interval)) if interval else "too few rounds"
-        return Cell(bound + units.quantity(estimate.value), [under] if estimate.interval else [])
+        under = "–".join(map(write, interval)) if interval else "too few rounds"
+        return Cell(bound + write(estimate.value), [under] if estimate.interval else [])
 
     return Column(title, cell, unit)

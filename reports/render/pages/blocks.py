@@ -30,7 +30,7 @@ class Interactive(NamedTuple):
 
     template: str
     subject: Any = None
-    instead: Table[Any] | None = None
+    instead: "Block | None" = None
     """What Markdown shows in its place."""
 
 

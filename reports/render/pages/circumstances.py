@@ -30,20 +30,6 @@ _STOPPED: dict[Stopped, str] = {
 }
 
 
-def title(summary: Summary) -> str:
-    names = [entrant.id for entrant in summary.entrants]
-    return " vs ".join(names) if 0 < len(names) <= 3 and not summary.studies else f"A race of {len(names)} entrants"
-
-
-def byline(summary: Summary) -> str:
-    models = dict.fromkeys(entrant.model for entrant in summary.entrants if entrant.model)
-    gpus = dict.fromkeys(entrant.gpu for entrant in summary.entrants if entrant.gpu)
-    if summary.runs:
-        return " · ".join([*models, *gpus, *(f"{run.label} started {run.started_at}" for run in summary.runs)])
-    planned = [] if summary.budget_s else [f"{_count_of_rounds(summary.rounds)} planned"]
-    return " · ".join([*models, *gpus, *planned, f"started {summary.started_at}"])
-
-
 def budget(summary: Summary) -> str | None:
     """The time that the race had and took, and why it stopped."""
     if not summary.budget_s or summary.spent_s is None or summary.runs:

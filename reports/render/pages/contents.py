@@ -21,6 +21,7 @@ from deadheat.reports.render.pages import (
 from deadheat.reports.render.pages.blocks import Block, Code, Fitted, Interactive, Paragraph, Section, Terms, Turn
 from deadheat.reports.render.pages.curves import Curves, workload_curves
 from deadheat.reports.render.pages.definitions import DEFINITIONS
+from deadheat.reports.render.pages.glance import glance
 from deadheat.reports.render.pages.table import Table
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import Answer
@@ -45,16 +46,27 @@ def contents(summary: Summary) -> list[Section]:
 
 
 def _answers(summary: Summary, every: Sequence[Curves]) -> Iterator[Block]:
-    if unfinished := problems.unfinished(summary):
-        yield Section("", [unfinished], brief=[unfinished], turn=Turn.NOTICE)
-    tuned = [*tuning.findings(summary)]
-    yield Section("", [*tuned, *tuning.searches(summary)], anchor="tuning", brief=tuned, turn=Turn.TUNING)
-    yield from (study.answer(summary, found) for found in summary.studies)
+    """The first workload's glance is the first screen, and nothing comes before it."""
     by_workload = {curves.workload.name: curves for curves in every}
-    answers = [_answer(summary, found, by_workload[found.workload]) for found in summary.answers]
-    yield Section("", answers, method=answer.METHOD)
+    yield from (_glance(summary, curves) for curves in every[:1])
+    details: list[Block] = []
+    if unfinished := problems.unfinished(summary):
+        details.append(Section("", [unfinished], brief=[unfinished], turn=Turn.NOTICE))
+    tuned = [*tuning.findings(summary)]
+    rest = [*tuned[1:], *tuning.searches(summary)]
+    details.append(Section("", rest, anchor="tuning", brief=tuned, turn=Turn.TUNING))
+    details += [_answer(summary, found, by_workload[found.workload]) for found in summary.answers]
+    yield Section("", [*details, *(study.answer(summary, found) for found in summary.studies)], anchor="details")
     of_run = problems.of_run(summary)
     yield Section("Before you trust it", of_run, anchor="problems", brief=of_run, turn=Turn.PROBLEMS)
+
+
+def _glance(summary: Summary, curves: Curves) -> Interactive:
+    found = glance(summary, curves)
+    figures = [(each.label, f"{each.value} {each.unit}".strip() + "".join(f"; {n}" for n in each.notes)) for each in found.figures]
+    cautions = [Paragraph(caution.text, "warning") for caution in found.cautions]
+    in_words: list[Block] = [Paragraph(found.sentence, "verdict"), Paragraph(found.terms), *cautions, Terms(figures)]
+    return Interactive("glance", found, instead=Section("", in_words))
 
 
 def _answer(summary: Summary, found: Answer, curves: Curves) -> Section:
@@ -62,20 +74,23 @@ def _answer(summary: Summary, found: Answer, curves: Curves) -> Section:
     checks = {check.message for check in summary.checks}
     cuts = {cut.sentence for cut in summary.truncation}
     warnings = [Paragraph(warning, "warning") for warning in found.warnings if warning not in checks]
-    errors = [problem for problem in problems.of_workload(curves) if problem.tone == "bad"]
     details = [Paragraph(detail) for detail in found.details]
-    blocks: list[Block] = [
-        Paragraph(found.sentence, "verdict"),
+    is_first = curves.workload == summary.workloads[0]
+    in_full: list[Block] = [
+        Paragraph(found.sentence),
         *warnings,
-        *(Paragraph(error.title, "bad", link=_anchor(summary, curves)) for error in errors),
-        answer.standings(summary, found.workload),
         *details[:_DETAILS_SHOWN],
-        Section("More on this answer", details[_DETAILS_SHOWN:], fold="closed"),
+        Section("More on this answer", [*details[_DETAILS_SHOWN:], answer.other_figures(summary, found.workload)], fold="closed"),
         _folded("Every pair", answer.pairs(summary, found.workload)),
+    ]
+    blocks: list[Block] = [
+        *([] if is_first else [_glance(summary, curves)]),
+        Section("Side by side", [answer.standings(summary, found.workload)], method=answer.METHOD if is_first else ""),
+        Section("In full", in_full, css="prose"),
     ]
     brief = [warning for warning in warnings if warning.text not in cuts]
     brief += [Paragraph(f"{found.workload}: {found.sentence}", "verdict"), *details]
-    title = found.workload if len(summary.answers) > 1 or summary.studies else ""
+    title = "" if is_first else f"The workload {found.workload}"
     return Section(title, blocks, brief=[Section("", brief)], turn=Turn.ANSWER)
 
 
@@ -141,7 +156,9 @@ def _run(summary: Summary) -> Section:
     commands = [
         Section("", [Code(command, "sh")], description=used_by) for used_by, command in circumstances.commands(summary)
     ]
-    blocks = [
+    budget = circumstances.budget(summary)
+    blocks: list[Block] = [
+        Paragraph(budget or ""),
         Section("Entrants", [circumstances.entrants(summary)]),
         Section("Workloads", [circumstances.workloads(summary)]),
         Section("The machine that ran deadheat", [Terms(circumstances.host(summary))]),
@@ -150,7 +167,6 @@ def _run(summary: Summary) -> Section:
         _folded("The plan", Code(circumstances.plan(summary), "json")),
         Section("Definitions", [Terms([*DEFINITIONS.items()])], anchor="definitions"),
     ]
-    budget = circumstances.budget(summary)
     return Section("Run it again", blocks, anchor="run", brief=[Paragraph(budget)] if budget else [], turn=Turn.METHOD)
 
 

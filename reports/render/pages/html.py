@@ -9,9 +9,10 @@ from itertools import groupby
 from typing import Any
 
 from jinja2 import Environment
+from markupsafe import Markup
 
 from deadheat.reports.metrics import PERCENTILES
-from deadheat.reports.render.pages import charts, circumstances, close_up, what_if
+from deadheat.reports.render.pages import card, charts, close_up, heading, what_if
 from deadheat.reports.render.pages.blocks import Block
 from deadheat.reports.render.pages.contents import contents
 from deadheat.reports.render.pages.featured import featured
@@ -23,7 +24,8 @@ def render(summary: Summary) -> str:
     drawn = featured(summary)  # They come first, so that no two curves share a colour.
     lanes = {name: index for index, name in enumerate(dict.fromkeys(e.id for e in [*drawn, *summary.entrants]))}
     page = _environment().get_template("report.html")
-    return page.render(summary=summary, chapters=contents(summary), lanes=lanes, featured=drawn)
+    picture = Markup(card.render(summary)) if summary.workloads else None
+    return page.render(summary=summary, chapters=contents(summary), lanes=lanes, featured=drawn, card=picture)
 
 
 @cache
@@ -31,7 +33,7 @@ def _environment() -> Environment:
     environment = templates_of(__package__)
     environment.filters.update(pack=_pack, by_kind=_by_kind)
     environment.globals.update(
-        charts=charts, circumstances=circumstances, close_up=close_up, what_if=what_if, zip=zip, PERCENTILES=PERCENTILES
+        charts=charts, heading=heading, legend=card.legend, close_up=close_up, what_if=what_if, zip=zip, PERCENTILES=PERCENTILES
     )
     return environment
 

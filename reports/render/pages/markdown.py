@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from deadheat.reports.render.pages import circumstances
+from deadheat.reports.render.pages import heading
 from deadheat.reports.render.pages.blocks import Block, Code, Interactive, Paragraph, Section, Terms
 from deadheat.reports.render.pages.contents import contents
 from deadheat.reports.render.pages.problems import Problem
@@ -24,8 +24,7 @@ _MARKUP = re.compile(
 
 
 def render(summary: Summary) -> str:
-    header = [Paragraph(circumstances.byline(summary)), Paragraph(circumstances.budget(summary) or "")]
-    report = Section(circumstances.title(summary), [*header, *contents(summary)])
+    report = Section(heading.title(summary), [Paragraph(heading.byline(summary)), *contents(summary)])
     return "\n\n".join(_lay_out(report, level=1)) + "\n"
 
 
@@ -43,8 +42,10 @@ def _lay_out(block: Block, level: int) -> Iterator[str]:
             yield _fenced(text, language)
         case Terms(meanings):
             yield "\n".join(f"- **{term}:** {escaped(meaning)}" for term, meaning in meanings)
-        case (Table() as table) | Interactive(instead=Table() as table):
-            yield _table(table)
+        case Table():
+            yield _table(block)
+        case Interactive(instead=instead) if instead:
+            yield from _lay_out(instead, level)
         case Problem():
             yield f"**{escaped(block.title)}**"
             if block.lines:

@@ -148,7 +148,7 @@ def _as_it_was_run(summary: Summary, workload: Workload, entrant: Entrant) -> di
     if not (estimate := standing.tokens_per_hour):
         return found | {"doubts": []}
     interval = answer.telling_interval(estimate)
-    doubts = {"lowerBound": answer.is_lower_bound(standing), "fewRounds": not interval}
+    doubts = {"lowerBound": standing.is_lower_bound, "fewRounds": not interval}
     low, high = interval or (0, None)
     return found | {
         "value": estimate.value,

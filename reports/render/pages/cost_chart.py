@@ -1,0 +1,195 @@
+"""The chart of cost against each user's speed. It is drawn here as SVG, so that it needs no script to be seen."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from deadheat.reports import units
+from deadheat.reports.metrics import LATENCIES, PERCENTILES, Metric, Target, parse_targets
+from deadheat.reports.render.pages import answer
+from deadheat.reports.render.pages.curves import Curves, Point
+from deadheat.reports.render.pages.featured import featured
+from deadheat.reports.store.run import Entrant
+from deadheat.reports.store.summary import Step, Summary
+from deadheat.reports.store.verdicts import Standing
+
+_LOG_ABOVE = 8
+_TICKS = 6
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    low: float
+    high: float
+    meets_targets: bool
+    label: str
+
+
+class Line(NamedTuple):
+    entrant: str
+    lane: int
+    dots: list[Dot]
+    """From the lightest load to the heaviest."""
+    capacity: Dot | None
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    is_log: bool
+
+    @classmethod
+    def around(cls, values: Sequence[float]) -> "Axis":
+        low, high = min(values), max(values)
+        if high > _LOG_ABOVE * low:
+            room = (high / low) ** 0.06
+            return cls(low / room, high * room, is_log=True)
+        room = max(high - low, high / 10) * 0.1
+        return cls(max(low - room, 0), high + room, is_log=False)
+
+    def share(self, value: float) -> float:
+        """How far along the axis it lies, from 0 to 1."""
+        if self.is_log:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
+    @property
+    def ticks(self) -> list[float]:
+        """Round numbers, about as many as there is room for."""
+        if self.is_log:
+            powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
+            leading = (1, 2, 5) if self.high < 300 * self.low else (1,)
+            ticks = [digit * 10.0**power for power in powers for digit in leading]
+        else:
+            least = (self.high - self.low) / _TICKS
+            power = 10.0 ** math.floor(math.log10(least))
+            step = next(digit * power for digit in (1, 2, 5, 10) if digit * power >= least)
+            ticks = [step * count for count in range(int(self.low / step), int(self.high / step) + 1)]
+        return [float(f"{tick:.6g}") for tick in ticks if self.low <= tick <= self.high]
+
+
+@dataclass(frozen=True)
+class CostChart:
+    summary: Summary
+    curves: Curves
+
+    @cached_property
+    def _entrants(self) -> list[Entrant]:
+        return featured(self.summary)
+
+    @cached_property
+    def _targets(self) -> list[Target]:
+        return parse_targets(self.curves.workload.slo)
+
+    @cached_property
+    def _pace_target(self) -> Target | None:
+        on_pace = (t for t in self._targets if t.latency.per_token and t.percentile in PERCENTILES)
+        return next(on_pace, None)
+
+    @cached_property
+    def _pace(self) -> Metric:
+        target = self._pace_target
+        return target.latency.at(target.percentile) if target else LATENCIES["tpot"].at("p50")
+
+    @cached_property
+    def _is_priced(self) -> bool:
+        return all(entrant.price_per_hour for entrant in self._entrants)
+
+    @cached_property
+    def _counts_gpus(self) -> bool:
+        return all(entrant.gpu_count and not entrant.gpu_count_assumed for entrant in self._entrants)
+
+    @property
+    def x_title(self) -> str:
+        slowest = 100 - 100 * PERCENTILES[self._pace.percentile or "p50"]
+        who = "a typical user" if slowest == 50 else f"all but the slowest {slowest:.0f}%"
+        return f"Each user's speed, in tokens a second for {who}"
+
+    @property
+    def y_title(self) -> str:
+        if self._is_priced:
+            return "Cost of a million output tokens"
+        return f"{'GPU-hours' if self._counts_gpus else 'Hours'} for a million output tokens"
+
+    @property
+    def key(self) -> str:
+        hollow = ", hollow if it missed the target" if self._targets else ""
+        best = "capacity" if self._targets else "best load"
+        return f"Lower right is better. Each small dot is a load{hollow}. The large one is the {best}, with its 95% interval."
+
+    @property
+    def target(self) -> float | None:
+        """The least speed that the targets allow."""
+        return 1000 / self._pace_target.limit_ms if self._pace_target else None
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        found = (self._line(entrant, lane) for lane, entrant in enumerate(self._entrants))
+        return [line for line in found if line.dots]
+
+    @cached_property
+    def x(self) -> Axis:
+        return Axis.around([*(dot.x for dot in self._dots()), *filter(None, [self.target])])
+
+    @cached_property
+    def y(self) -> Axis:
+        return Axis.around([end for dot in self._dots() for end in (dot.low, dot.high)])
+
+    def y_labels(self) -> list[tuple[float, str]]:
+        """With as many decimals as the ticks need, and a price with none or at least two."""
+        ticks = self.y.ticks
+        needed = [len(np.format_float_positional(tick).partition(".")[2]) for tick in ticks]
+        places = needed if self.y.is_log else [max(needed)] * len(ticks)
+        if not self._is_priced:
+            return [(tick, f"{tick:,.{count}f}") for tick, count in zip(ticks, places, strict=True)]
+        written = (f"{tick:,.{count and max(count, 2)}f}" for tick, count in zip(ticks, places, strict=True))
+        return [(tick, units.in_currency(text, self.summary.currency)) for tick, text in zip(ticks, written, strict=True)]
+
+    def _dots(self) -> Iterator[Dot]:
+        for line in self.lines:
+            yield from (*line.dots, *filter(None, [line.capacity]))
+
+    def _hourly(self, entrant: Entrant) -> float:
+        """What an hour of the entrant counts for."""
+        return (entrant.price_per_hour if self._is_priced else entrant.gpu_count if self._counts_gpus else 1) or 1
+
+    def _write(self, cost: float) -> str:
+        return units.money(cost, self.summary.currency) if self._is_priced else f"{units.number(cost)} hours"
+
+    def _line(self, entrant: Entrant, lane: int) -> Line:
+        def cost(step: Step) -> float | None:
+            return self._hourly(entrant) / step.tokens_per_hour * 1e6 if step.tokens_per_hour else None
+
+        points = [point for point in self.curves.points if point.entrant == entrant.id]
+        found = {point.level: self._dot(point, Metric("Cost", "", cost, units.number)) for point in points}
+        dots = {level: dot for level, dot in found.items() if dot}
+        own = (s for s in self.summary.standings if (s.entrant, s.workload) == (entrant.id, self.curves.workload.name))
+        standing = next(own, None)
+        capacity = self._capacity(entrant, standing, dots) if standing and dots else None
+        return Line(entrant.id, lane, list(dots.values()), capacity)
+
+    def _dot(self, point: Point, cost: Metric) -> Dot | None:
+        pace, spread = point.spread(self._pace), point.spread(cost)
+        if not (pace and pace.median and spread):
+            return None
+        met = median(not step.targets or step.targets.met for step in point.measured) > 0.5
+        label = f"{point.entrant} at {units.load(point.load)}: {self._write(spread.median)}"
+        label += f", at {units.number(1000 / pace.median)} tokens a second" + ("" if met else ". It misses the target")
+        return Dot(1000 / pace.median, spread.median, spread.low, spread.high, met, label)
+
+    def _capacity(self, entrant: Entrant, standing: Standing, dots: dict[float, Dot]) -> Dot | None:
+        """The verdict's own figure, placed along the line by its load."""
+        if not (standing.load and (per_hour := standing.tokens_per_hour)):
+            return None
+        speeds = [math.log(dot.x) for dot in dots.values()]
+        x = math.exp(np.interp(math.log(standing.load.value), np.log(list(dots)), speeds))
+        fewest, most = answer.telling_interval(per_hour) or (per_hour.value, per_hour.value)
+        y, low, high = (self._hourly(entrant) / tokens * 1e6 for tokens in (per_hour.value, most, fewest))
+        return Dot(max(x, self.target or 0), y, low, high, True, f"{entrant.id} at its capacity: {self._write(y)}")

@@ -1,0 +1,152 @@
+"""A workload's answer at a glance: the page's first screen, the card, and a run's last lines in the terminal."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from deadheat.reports import units
+from deadheat.reports.intervals import Estimate
+from deadheat.reports.metrics import parse_targets
+from deadheat.reports.render.pages import answer, problems, tuning
+from deadheat.reports.render.pages.cost_chart import CostChart
+from deadheat.reports.render.pages.curves import Curves
+from deadheat.reports.render.pages.table import Tone
+from deadheat.reports.store.summary import Summary
+from deadheat.reports.store.verdicts import Answer, Standing, Verdict
+from deadheat.reports.wording import headline
+
+_OUTCOMES: dict[str | None, tuple[str, Tone | None]] = {
+    "winner": ("A clear answer", "good"),
+    "dead_heat": ("A dead heat", "good"),
+    "undecided": ("Undecided", "doubt"),
+    "invalid": ("No verdict", "bad"),
+    None: ("Not finished", "doubt"),
+}
+
+
+class KeyFigure(NamedTuple):
+    label: str
+    value: str
+    unit: str = ""
+    notes: Sequence[str] = ()
+
+
+class Caution(NamedTuple):
+    text: str
+    tone: Tone
+    anchor: str
+    """Of the section that says more."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Glance:
+    sentence: str
+    outcome: str
+    """A word or two, or nothing in a race of one."""
+    tone: Tone | None
+    terms: str
+    """The target and the traffic."""
+    figures: list[KeyFigure]
+    cautions: list[Caution]
+    chart: CostChart
+
+
+def glance(summary: Summary, curves: Curves) -> Glance:
+    workload = curves.workload
+    found = next((each for each in summary.answers if each.workload == workload.name), None)
+    found = found or Answer(workload=workload.name, sentence="", headline="This race has no answer yet.")
+    standings = {standing.entrant: standing for standing in summary.standings if standing.workload == workload.name}
+    named = [standings[name] for name in found.entrants]
+    verdicts = (v for v in summary.verdicts if v.workload == workload.name and {*v.entrants} == {*found.entrants})
+    verdict = next(verdicts, None)
+    outcome, tone = _OUTCOMES[verdict.outcome] if verdict else ("", None)
+    targets = " and ".join(map(headline.of_target, parse_targets(workload.slo)))
+    named_as = f" ({workload.name})" if len(summary.workloads) > 1 else ""
+    tuned = next(tuning.findings(summary), None) if workload == summary.workloads[0] else None
+    return Glance(
+        sentence=tuned.text if tuned else found.headline,
+        outcome="" if tuned else outcome,
+        tone=tone,
+        terms=(f"Target: {targets}. " if targets else "There is no latency target. ") + f"Traffic{named_as}: {workload.description}.",
+        figures=_Figures(summary, named, verdict).all() if named else [],
+        cautions=list(dict.fromkeys(_cautions(summary, found, curves))),
+        chart=CostChart(summary, curves),
+    )
+
+
+def _cautions(summary: Summary, found: Answer, curves: Curves) -> Iterator[Caution]:
+    """The worst first. Each is one line, and the page has the whole of it further down."""
+    if unfinished := problems.unfinished(summary):
+        yield Caution(f"{unfinished.title}.", "doubt", "details")
+    yield from (Caution(text, "doubt", "details") for text in found.cautions)
+    yield from (Caution(gap.sentence, "bad", "accuracy") for gap in summary.accuracy_gaps if gap.worse in found.entrants)
+    errors = [problem for problem in problems.of_workload(curves) if problem.tone == "bad"]
+    yield from (Caution(f"{error.title}.", "bad", "curves") for error in errors)
+    yield from (Caution(f"{problem.title}.", problem.tone, "problems") for problem in problems.of_run(summary))
+    for other in summary.answers if found.workload == summary.workloads[0].name else []:
+        if other.entrants[:1] != found.entrants[:1]:
+            yield Caution(f"The workload {other.workload} has another answer: {other.headline}", "doubt", "details")
+
+
+@dataclass(frozen=True)
+class _Figures:
+    summary: Summary
+    standings: list[Standing]
+    """The leader's, and then its closest rival's if it has one."""
+    verdict: Verdict | None
+
+    def all(self) -> list[KeyFigure]:
+        if not self.verdict:
+            return [self._users(), self._capacity(), self._bill() or self._price()]
+        if self.verdict.outcome == "invalid":  # A large figure would be quoted without its reason.
+            return [KeyFigure(label, "Not known") for label in ("A million output tokens", "Capacity", "The lead")]
+        return [self._price(), self._capacity(), self._bill() or self._lead(self.verdict)]
+
+    def _price(self) -> KeyFigure:
+        def money(value: float) -> str:
+            return units.money(value, self.summary.currency)
+
+        if self.standings[0].cost_per_million_output_tokens:
+            return self._estimate("A million output tokens", "cost_per_million_output_tokens", money, bound="≤")
+        field, unit = ("tokens_per_gpu_hour", "per GPU-hour")
+        if not self.standings[0].tokens_per_gpu_hour:
+            field, unit = ("tokens_per_hour", "an hour")
+        return self._estimate("Output tokens (no price was given)", field, units.quantity, unit)
+
+    def _capacity(self) -> KeyFigure:
+        figure, crowd = self._estimate("Capacity", "requests_per_s", units.number, "requests/s"), self.standings[0].users
+        return figure._replace(label=f"Capacity, with {headline.users(crowd)} at once") if crowd and self.verdict else figure
+
+    def _users(self) -> KeyFigure:
+        (standing,) = self.standings
+        if not standing.users:
+            return KeyFigure("Users at once", "Not known")
+        count, unit = headline.users(standing.users).split()
+        return KeyFigure("Users at once", ("≥ " if standing.is_lower_bound else "") + count, unit, ["each waiting for a reply"])
+
+    def _estimate(self, label: str, field: str, write: Callable[[float], str], unit: str = "", bound: str = "≥") -> KeyFigure:
+        def written(standing: Standing) -> str | None:
+            found: Estimate | None = getattr(standing, field)
+            return (f"{bound} " if standing.is_lower_bound else "") + write(found.value) if found else None
+
+        leader, *rivals = self.standings
+        if not (value := written(leader)):
+            return KeyFigure(label, "Not known")
+        interval = answer.telling_interval(getattr(leader, field))
+        sure = f"95% sure of {' to '.join(map(write, interval))}" if interval else "too few rounds for a range"
+        others = [f"{written(rival) or 'not known'} on {rival.entrant}" for rival in rivals]
+        return KeyFigure(label, value, unit, [f"on {leader.entrant}, {sure}" if rivals else sure, *others])
+
+    def _lead(self, verdict: Verdict) -> KeyFigure:
+        if not (ahead := headline.margin_of(verdict, {standing.entrant: standing for standing in self.standings})):
+            return KeyFigure("The lead", "Not known")
+        value = ("≥ " if verdict.lead_is_at_least else "") + units.percent(ahead.share)
+        sure = "too few rounds for a range"
+        if ahead.interval:
+            sure = f"95% sure of {' to '.join(map(units.percent, ahead.interval))}"
+        rounds = f"from {verdict.rounds} round{'s' if verdict.rounds != 1 else ''}, which run each engine once"
+        label = f"{verdict.leader}'s lead" + ("" if verdict.winner else ", which is no win")
+        return KeyFigure(label, value, "cheaper" if ahead.is_saving else "more tokens", [sure, rounds])
+
+    def _bill(self) -> KeyFigure | None:
+        return None

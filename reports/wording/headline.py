@@ -1,0 +1,99 @@
+"""A workload's answer in one short sentence, and the few things that must be read with it."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from deadheat.reports import units
+from deadheat.reports.intervals import is_too_wide
+from deadheat.reports.metrics import Target
+from deadheat.reports.store.reasons import Reason
+from deadheat.reports.store.verdicts import COST, At, Standing, Verdict
+from deadheat.reports.verdict.side import Side
+from deadheat.reports.wording.sentences import of_differences
+
+_WHERE: dict[At, str] = {
+    "capacity": "at your latency target",
+    "peak": "at full load",
+    "highest_load": "at the highest load tried",
+}
+
+
+class Margin(NamedTuple):
+    """How far the leader is ahead: the share by which it is cheaper or, with no prices, by which it serves more."""
+
+    share: float
+    interval: tuple[float, float] | None
+    is_saving: bool
+
+
+def margin_of(verdict: Verdict, standings: Mapping[str, Standing]) -> Margin | None:
+    if not (verdict.ratio and verdict.leader) or verdict.outcome in (None, "invalid"):
+        return None
+    is_saving = all(standings[name].cost_per_million_output_tokens for name in verdict.entrants)
+    first_gains_by_more = (verdict.metric != COST) == (verdict.leader == verdict.entrants[0])
+
+    def share(ratio: float) -> float:
+        times_better = ratio if first_gains_by_more else 1 / ratio
+        return 1 - 1 / times_better if is_saving else times_better - 1
+
+    if not verdict.interval or is_too_wide(verdict.interval):
+        return Margin(share(verdict.ratio), None, is_saving)
+    low, high = sorted(map(share, verdict.interval))
+    return Margin(share(verdict.ratio), (low, high), is_saving)
+
+
+def of_verdict(verdict: Verdict, standings: Mapping[str, Standing], margin: float) -> str:
+    (first, second), where = verdict.entrants, _WHERE[verdict.at]
+    if verdict.outcome is None:
+        return "This race has not ended, so it has no answer yet."
+    if verdict.outcome == "invalid":
+        return f"This race cannot say whether {first} or {second} is better."
+    if verdict.outcome == "dead_heat":
+        return f"{first} and {second} are in a dead heat {where}: they differ by under {100 * margin:g}%."
+    if not (leader := verdict.leader):
+        return f"This race could not separate {first} and {second} {where}."
+    other = second if leader == first else first
+    rival = f"the next best, {other}," if len(standings) > 2 else other
+    if not (ahead := margin_of(verdict, standings)):
+        return f"{leader} beats {rival} {where}." if verdict.winner else f"{leader} may beat {rival} {where}."
+    size = ("at least " if verdict.lead_is_at_least else "") + units.percent(ahead.share)
+    if verdict.winner:
+        claim = f"is {size} cheaper" if ahead.is_saving else f"serves {size} more tokens"
+        return f"{leader} {claim} than {rival} {where}."
+    claim = f"looks {size} cheaper" if ahead.is_saving else f"seems to serve {size} more tokens"
+    doubt = "that could be chance" if verdict.reason_code == "within_noise" else "it has not earned a win"
+    return f"{leader} {claim} than {rival.rstrip(',')}, but {doubt}."
+
+
+def of_standing(standing: Standing, *, is_final: bool) -> str:
+    """For a race of one, which asks how much that one can take."""
+    name, where = standing.entrant, _WHERE[standing.at]
+    if standing.bound == "none" and standing.at == "capacity":
+        return f"{name} missed your latency target at every load."
+    if not (standing.requests_per_s and standing.users):
+        return f"This race has no figure for {name} {where}."
+    most = "at least" if standing.is_lower_bound else "up to"
+    served = f"{users(standing.users)} at once and {units.number(standing.requests_per_s.value)} requests a second"
+    return f"{'' if is_final else 'So far, '}{name} serves {most} {served} {where}."
+
+
+def cautions(verdict: Verdict, sides: tuple[Side, Side]) -> Iterator[str]:
+    if verdict.outcome in ("undecided", "invalid") and verdict.reason_code not in (None, "within_noise"):
+        reason = Reason(verdict.reason_code or "", verdict.reason_figures)
+        yield f"There is no winner, because {reason}. {reason.next_step}"
+    yield from of_differences(sides)
+
+
+def of_target(target: Target) -> str:
+    """As a promise to users: "95% of requests get a first token within 500 ms"."""
+    share = "half" if target.q == 0.5 else f"{100 * target.q:g}%"
+    limit = f"{target.limit_ms:,g} ms" if target.limit_ms < 1000 else f"{target.limit_ms / 1000:,g} s"
+    counted = "requests" if target.latency.measure_ns else "tokens"
+    return f"the {target.latency.in_words} is within {limit} for {share} of {counted}"
+
+
+def users(count: float) -> str:
+    """Rounded down, since a capacity lies between a load that passed and one that did not."""
+    shown = math.floor(count + 1e-6) if count >= 10 else math.floor(10 * count + 1e-6) / 10
+    return f"{shown:,g} user{'' if shown == 1 else 's'}"
