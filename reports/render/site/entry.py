@@ -14,7 +14,7 @@ from deadheat.reports.accuracy.sheets import SheetReader
 from deadheat.reports.analysis import Analysis
 from deadheat.reports.fairness.setups import hardware_of
 from deadheat.reports.render.export import export
-from deadheat.reports.render.pages.circumstances import title
+from deadheat.reports.render.pages.heading import title
 from deadheat.reports.render.site.catalogue import Entry, find_points, run_id
 from deadheat.reports.render.site.places import Places
 from deadheat.reports.render.site.text import withhold_text
