@@ -27,6 +27,7 @@ from deadheat.reports.store.folder import DamageError, RunFolder
 from deadheat.reports.store.rounds import Rounds
 from deadheat.reports.store.run import Launch, Run, StepRecord
 from deadheat.reports.store.summary import INTACT_FILES, Check, Step, Summary
+from deadheat.reports.store.timing import Doubt
 from deadheat.reports.sweeps.study import find_studies
 from deadheat.reports.wording.conclude import conclude
 from deadheat.reports.wording.timing import word_timing
@@ -164,8 +165,17 @@ class Analysis:
         conclude(summary)
         summary.diagnosis = diagnose(summary)
         if not summary.provisional:
-            timing_steps = [self.step(record) for record in whole.steps if record.role == "timing"]
-            explain_leads(summary, add_timing_models(summary, timing_steps, self.sample))
-            word_timing(summary)
+            self._add_timing(summary)
         summary.studies, summary.skipped = find_studies(summary), run.skipped
         return summary
+
+    def _add_timing(self, summary: Summary) -> None:
+        timing_steps = [self.step(record) for record in self.run.steps if record.role == "timing"]
+        try:
+            explain_leads(summary, add_timing_models(summary, timing_steps, self.sample))
+        except (ArithmeticError, LookupError, ValueError, RuntimeError) as error:
+            # An estimate is never worth the report of a race that someone has paid for.
+            summary.timing_models, summary.time_spent, summary.leads = [], [], []
+            figures: dict[str, float | str] = {"error": type(error).__name__}
+            summary.timing_doubts = [Doubt(entrant=e.id, code="unfitted", figures=figures) for e in summary.entrants]
+        word_timing(summary)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.plan.table import suggest
-from deadheat.predicting.command import measuring_command
+from deadheat.predicting.command import measuring_race
 from deadheat.predicting.question import Question
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.prediction.forecast import Forecast
@@ -29,13 +29,15 @@ def find_workload(summary: Summary, name: str | None) -> Workload:
 def answer(summary: Summary, question: Question, sample_of: Callable[[Step], Sample]) -> Predictions:
     if summary.provisional:
         raise InputError("This race has not ended, so it has no timing models. Finish it with `deadheat run --resume`.")
+    command, plan_table = measuring_race(summary, question)
     found = Predictions(
         traffic=str(question),
         slo=question.slo,
         predictions=[],
         doubts=list(summary.timing_doubts),
         timing_models=summary.timing_models,
-        command=measuring_command(summary, question),
+        command=command,
+        plan_table=plan_table,
     )
     doubted = {doubt.entrant for doubt in found.doubts}
     models = [model for model in summary.timing_models if model.entrant not in doubted]
@@ -44,7 +46,7 @@ def answer(summary: Summary, question: Question, sample_of: Callable[[Step], Sam
         steps = [step for step in summary.steps if step.entrant == model.entrant]
         own = [step for step in steps if step.workload == question.workload.name and step.role in ON_THE_CURVE]
         if not (fullest := max(filter(has_streams, own), key=lambda step: step.requests.ok, default=None)):
-            found.doubts.append(Doubt(entrant=model.entrant, code="no_steps"))
+            found.doubts.append(Doubt(entrant=model.entrant, code="no_such_step"))
             continue
         traffic = question.traffic(sample_of(fullest), _caches(summary, model.entrant), requests)
         entrant = next(entrant for entrant in summary.entrants if entrant.id == model.entrant)

@@ -110,6 +110,9 @@ class Question:
         if not self.changes_lengths:
             return recorded.conversations
         plan, own = self.plan, self.workload.traffic
+        if plan.output_tokens and {*self.keys} & {*_LENGTH_KEYS} == {"output_tokens"}:
+            repeated = itertools.islice(itertools.cycle(recorded.conversations), _CONVERSATIONS)
+            return [_with_replies(each, plan.output_tokens, index) for index, each in enumerate(repeated)]
         prefix = own.get("shared_prefix_tokens", 0) if plan.shared_prefix_tokens is None else plan.shared_prefix_tokens
         prefix = 0 if plan.preset and not plan.shared_prefix_tokens else prefix
         think_ms = 1000 * (own.get("think_s", 0) if plan.think_s is None else plan.think_s)
@@ -122,7 +125,7 @@ class Question:
                 like = firsts[(index + place) % len(firsts)]
                 prompt = _deal(plan.prompt_tokens, f"prompt/{place}", index) or like.prompt - template
                 output = _deal(plan.output_tokens, f"output/{place}", index) or like.output
-                shared = min(prefix, prompt - 1)
+                shared = min(prefix if self.workload.synthetic or plan.preset else prefix or like.cached, prompt - 1)
                 if turns:
                     history = turns[-1].prompt + turns[-1].output
                     turns.append(Turn(history + prompt - shared, turns[-1].prompt * caches, output, think_ms))
@@ -135,6 +138,18 @@ class Question:
 
 def _deal(lengths: LengthsPlan | None, seed: str, index: int) -> int | None:
     return lengths.lengths().deal(seed, index) if lengths else None
+
+
+def _with_replies(conversation: Conversation, lengths: LengthsPlan, index: int) -> Conversation:
+    """Each reply is part of every later prompt, and is cached from the turn after that."""
+    turns, grown, grown_before = [], 0, 0
+    for place, turn in enumerate(conversation):
+        output = lengths.lengths().deal(f"output/{place}", index)
+        prompt = max(turn.prompt + grown, 1)
+        cached = min(max(turn.cached + grown_before, 0), prompt - 1) if turn.cached else 0
+        turns.append(Turn(prompt, cached, output, turn.think_ms))
+        grown, grown_before = grown + output - turn.output, grown
+    return turns
 
 
 def _of_trace(trace: Trace, template: int, caches: bool) -> list[Conversation]:

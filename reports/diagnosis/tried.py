@@ -36,9 +36,9 @@ def tried_beside(entrant: Entrant, workload: str, summary: Summary) -> Iterator[
     launches = {launch.entrant: launch for launch in summary.launches if launch.has_ended}
     to_beat = scores.get(entrant.id, 0) * (1 + summary.margin)
     for other in summary.entrants:
-        if other.id != entrant.id and other.id in launches and _engine(other) == _engine(entrant):
+        if other.id != entrant.id and other.id in scores.keys() & launches and _engine(other) == _engine(entrant):
             apart = frozenset(name for name, _ in other.swept.items() ^ entrant.swept.items())
-            yield Tried(other.settings | settings_of(launches[other.id]), scores.get(other.id, 0) > to_beat, apart)
+            yield Tried(other.settings | settings_of(launches[other.id]), scores[other.id] > to_beat, apart)
 
 
 def found_no_better(tried: Iterable[Tried], name: str, now: Any, advised: Any) -> Any:

@@ -11,6 +11,8 @@ from functools import cache
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from deadheat.reports.metrics import PERCENTILES, Target
 from deadheat.reports.prediction.figures import PATHS, THROUGHPUT, Figures, closed_loop, open_loop, whole
 from deadheat.reports.prediction.simulator import Conversation, simulate
@@ -19,6 +21,7 @@ from deadheat.reports.store.timing import Costs
 _RUNG = 1.02
 """A search climbs a ladder of loads, each this many times the last, so that searches share their simulations."""
 _MOST_USERS, _SPAN = 8192, 4096
+_LIVES, _MOST_REQUESTS = 15, 60_000
 
 
 @dataclass(frozen=True)
@@ -128,12 +131,25 @@ class Estimator:
     def _overflows(self, outcome: Outcome) -> bool:
         return outcome.figures.per_iteration("context") > 0.9 * (self._costs.kv_cache_tokens or math.inf)
 
+    def _long_enough(self, rate: float) -> Sequence[float]:
+        """The pattern, repeated until it lasts many times as long as a conversation. Only then has the engine filled."""
+        costs, traffic = self._costs, self._traffic
+        turns, output = sum(map(len, traffic.conversations)) / len(traffic.conversations), traffic.mean("output")
+        own_ms = output * (costs.sequence_ms + (traffic.mean("prompt") + output / 2) * costs.context_token_ms)
+        own_ms += costs.prompt_ms + (traffic.mean("prompt") - traffic.mean("cached")) * costs.prompt_token_ms
+        if (busy := rate * turns * own_ms / 1000) >= 1:
+            return traffic.pattern_s
+        life_ms = turns * (traffic.mean("think_ms") + output * costs.iteration_ms / max(1 - busy, 0.1))
+        wanted = min(_LIVES * rate * life_ms / 1000, _MOST_REQUESTS / turns)
+        gaps = np.diff(traffic.pattern_s)
+        return np.cumsum(np.resize(gaps, int(wanted))).tolist() if wanted > len(gaps) else traffic.pattern_s
+
     def _simulate(self, level: float) -> Figures:
         costs, traffic = self._costs, self._traffic
         if traffic.kind == "concurrency":
             return closed_loop(costs, traffic.conversations, int(level), traffic.requests)
         if traffic.kind == "rate":
-            return open_loop(costs, traffic.conversations, traffic.pattern_s, level)
+            return open_loop(costs, traffic.conversations, self._long_enough(level), level)
         arrivals_ms = [1000 * at_s / level for at_s in traffic.pattern_s]
         return whole(simulate(costs, traffic.conversations, len(arrivals_ms), arrivals_ms=arrivals_ms))
 

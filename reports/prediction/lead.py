@@ -34,6 +34,8 @@ class _Runner:
     traffic: Traffic
     users: int
     targets: Sequence[Target]
+    most_users: int = 0
+    """At its rival's peak. With no targets, other costs could move its own peak that far."""
 
     def tokens_per_s(self, costs: Costs | None = None, longer: float = 1.0) -> float:
         """At its capacity, with other costs or with prompts so many times longer. 0 if no load meets the targets."""
@@ -43,7 +45,7 @@ class _Runner:
         ]
         estimator = Estimator(costs or self.costs, replace(self.traffic, conversations=stretched))
         if not self.targets:
-            return estimator.at(self.users).output_tokens_per_s
+            return max(estimator.at(users).output_tokens_per_s for users in {self.users, self.most_users})
         found = estimator.capacity(self.targets, self.users / math.sqrt(longer))
         return found.output_tokens_per_s if found else 0.0
 
@@ -56,7 +58,9 @@ def explain_leads(summary: Summary, samples: Mapping[str, Sequence[Sample]]) -> 
         runners = {name: runner for name, runner in found.items() if runner}
         summary.time_spent += [_time_spent(runner, workload) for runner in runners.values()]
         verdicts = [v for v in _of_the_leader(summary, workload) if set(v.entrants) <= set(runners)]
-        summary.leads += [_lead(summary, verdict, runners) for verdict in verdicts[:_MOST_EXPLAINED]]
+        for verdict in verdicts[:_MOST_EXPLAINED]:
+            if (lead := _lead(summary, verdict, runners)).causes or verdict.winner:
+                summary.leads.append(lead)
 
 
 def _runner(model: TimingModel, workload: Workload, standing: Standing, samples: Sequence[Sample]) -> _Runner | None:
@@ -93,12 +97,15 @@ def _of_the_leader(summary: Summary, workload: Workload) -> list[Verdict]:
     judged = [v for v in summary.verdicts if v.workload == workload.name and v.outcome in ("winner", "undecided")]
     behind = {name for verdict in judged for name in verdict.entrants if verdict.leader not in (None, name)}
     own = [verdict for verdict in judged if verdict.leader and verdict.leader not in behind and verdict.ratio]
-    return sorted(own, key=lambda verdict: abs(math.log(verdict.ratio or 1)))
+    own.sort(key=lambda verdict: abs(math.log(verdict.ratio or 1)))
+    # In a large sweep each setup meets the baseline alone, so several may be ahead of all that they met.
+    return [verdict for verdict in own if verdict.leader == own[-1].leader]
 
 
 def _lead(summary: Summary, verdict: Verdict, runners: Mapping[str, _Runner]) -> Lead:
     names = sorted(verdict.entrants, key=lambda name: name != verdict.leader)
-    leader, other = (runners[name] for name in names)
+    most_users = max(runners[name].users for name in names)
+    leader, other = (replace(runners[name], most_users=most_users) for name in names)
     outlay = [_outlay(summary, verdict, name) for name in names]
     thrift, own = outlay[1] / outlay[0], other.tokens_per_s()
 
@@ -108,6 +115,7 @@ def _lead(summary: Summary, verdict: Verdict, runners: Mapping[str, _Runner]) ->
         gains[cause] = _log_ratio(other.tokens_per_s(with_leaders), own)
     measured, modelled = abs(math.log(verdict.ratio or 1)), _log_ratio(leader.tokens_per_s() * thrift, own)
     is_accounted_for = modelled > 0 and measured / 2 - _NOISE < modelled < 2 * measured + _NOISE
+    is_accounted_for &= sum(gain for gain in gains.values() if gain > 0) >= modelled / 2
     least = max(*gains.values(), 2 * _NOISE) / 4
     causes = sorted((cause for cause in gains if gains[cause] >= least), key=lambda cause: -gains[cause])
 

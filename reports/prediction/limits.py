@@ -62,7 +62,7 @@ def _stated(launch: Launch) -> dict[str, int]:
 def _choices(samples: Sequence[Sample], stated: dict[str, int]) -> Iterator[list[dict[str, Any]]]:
     """Each list holds rival explanations of one thing."""
     sequences = max(sample.most_sequences for sample in samples)
-    context = max(sample.most_context + round(sample.mean_prompt / 2) for sample in samples)
+    context = max(_held_tokens(sample) for sample in samples)
     if any(sample.has_pauses for sample in samples) and "kv_cache_tokens" not in stated:
         yield [{"kv_cache_tokens": context}]
     elif any(sample.step.client and sequences <= 0.95 * sample.step.client.peak_open for sample in samples):
@@ -70,3 +70,9 @@ def _choices(samples: Sequence[Sample], stated: dict[str, int]) -> Iterator[list
     yield [{"prefill_stalls": True}]
     if "batch_tokens" not in stated:
         yield [{"batch_tokens": tokens} for tokens in _USUAL_BATCH_TOKENS if tokens > sequences]
+
+
+def _held_tokens(sample: Sample) -> int:
+    """A full cache has no room for the next prompt, so it is about half of one larger than what it holds."""
+    shared = fmean(conversation[0].cached for conversation in sample.conversations)
+    return max(round(sample.most_context - sample.most_sequences * shared + (sample.mean_prompt - shared) / 2), 1)

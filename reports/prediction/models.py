@@ -18,7 +18,7 @@ from deadheat.reports.store.timing import Costs, Doubt, DoubtCode, HeldOutError,
 
 RANGE_CONFIDENCE = 0.9
 _MOST_STEPS, _FEWEST_KINDS = 12, 3
-_FEWEST_REQUESTS = 3
+_FEWEST_REQUESTS, _MOST_SWEPT = 3, 5
 _MOST_TOKENS_A_CHUNK = 1.15
 _POOR_FIT = {THROUGHPUT: 0.15, "tpot_ms.p50": 0.15, "ttft_ms.p50": 0.4}
 
@@ -28,7 +28,7 @@ def add_timing_models(
 ) -> dict[str, list[Sample]]:
     """Returns the samples of each entrant whose model can be relied on."""
     sound = {}
-    for entrant in summary.entrants:
+    for entrant in _worth_a_model(summary):
         steps = [step for step in (*timing_steps, *summary.steps) if step.entrant == entrant.id and has_streams(step)]
         samples = [sample for sample in map(sample_of, _choose(steps, entrant)) if len(sample.stretches)]
         if not samples:
@@ -46,6 +46,17 @@ def add_timing_models(
     return sound
 
 
+def _worth_a_model(summary: Summary) -> list[Entrant]:
+    """All that are not swept. Of a sweep, which may have hundreds, the baseline and the few that served most."""
+    served: dict[str, float] = {}
+    for standing in summary.standings:
+        figure = standing.tokens_per_gpu_hour or standing.tokens_per_hour
+        served.setdefault(standing.entrant, figure.value if figure else 0)
+    swept = [entrant.id for entrant in summary.entrants[1:] if entrant.swept]
+    left_out = sorted(swept, key=lambda name: -served.get(name, 0))[_MOST_SWEPT:]
+    return [entrant for entrant in summary.entrants if entrant.id not in left_out]
+
+
 def _why_none(entrant: Entrant, steps: Sequence[Step]) -> DoubtCode:
     if entrant.replicas > 1:
         return "replicas"
@@ -54,7 +65,8 @@ def _why_none(entrant: Entrant, steps: Sequence[Step]) -> DoubtCode:
 
 def has_streams(step: Step) -> bool:
     is_clean = not why_left_out(step, if_disturbed=True) and step.requests.failed <= step.requests.ok / 100
-    return is_clean and step.requests.ok >= _FEWEST_REQUESTS and bool(step.tpot_ms.p50 and step.output_tokens_per_s)
+    is_counted = bool(step.tpot_ms.p50 and step.output_tokens_per_s and (step.prompt_tokens or step.prompt_tokens_sent))
+    return is_clean and is_counted and step.requests.ok >= _FEWEST_REQUESTS
 
 
 def _came_in_bursts(step: Step) -> bool:
@@ -69,8 +81,10 @@ def _kind(step: Step) -> Hashable:
 
 
 def _choose(steps: Sequence[Step], entrant: Entrant) -> list[Step]:
-    """One of each kind first, and from as many launches as can be."""
+    """One of each kind first, and from as many launches as can be. The busiest and the lightest come first of all."""
     left = [step for step in steps if entrant.replicas == 1 and not _came_in_bursts(step)]
+    left.sort(key=crowd, reverse=True)
+    left[1:] = left[-1:] + left[1:-1] if left[1:] else []
     chosen: list[Step] = []
     while left and len(chosen) < _MOST_STEPS:
         kinds, launches = Counter(map(_kind, chosen)), Counter(step.launch for step in chosen)
@@ -124,7 +138,8 @@ def _doubt(model: TimingModel, samples: Sequence[Sample], summary: Summary, laun
         if (error := model.errors.get(path)) and error.median > most:
             return Doubt(entrant=model.entrant, code="poor_fit", figures={"field": path, "error": error.median})
     sharing = {workload.name for workload in summary.workloads if workload.synthetic and workload.shares_prefixes}
+    planned = [sample.step for sample in samples if sample.step.role != "timing"]
     is_off = any(o.name == "prefix_caching" and o.effective is False for o in launch.settings)
-    if not is_off and any(s.step.workload in sharing and s.step.cached_share is None for s in samples):
+    if not is_off and any(step.workload in sharing and step.cached_share is None for step in planned):
         return Doubt(entrant=model.entrant, code="unreported_cache")
     return None

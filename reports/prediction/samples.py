@@ -16,14 +16,14 @@ import pyarrow as pa
 from deadheat.reports.metrics import Array, metric_at
 from deadheat.reports.prediction.figures import PATHS, THROUGHPUT, Figures, closed_loop, whole
 from deadheat.reports.prediction.simulator import Conversation, Turn, simulate
-from deadheat.reports.steps.observations import TURNS_PER_KEY, RequestArray
+from deadheat.reports.steps.observations import TURNS_PER_KEY, RequestArray, known
 from deadheat.reports.store.run import StepRecord
 from deadheat.reports.store.summary import Step
 from deadheat.reports.store.timing import Costs
 
 COLUMNS = ["index", "turn", "start_ns", "chunk_ns"]
 FIELDS = [
-    *("key", "ok", "failed", "in_window", "start_ns", "end_ns", "ttft_ms", "chunks"),
+    *("key", "ok", "failed", "in_window", "start_ns", "end_ns", "chunks", "ttft_ms", "tpot_ms", "e2e_ms"),
     *("prompt_tokens", "prompt_tokens_sent", "cached_tokens", "output_tokens", "max_tokens"),
 ]
 """A sample is taken from those columns of a recording, and these fields of its requests."""
@@ -44,6 +44,8 @@ class Sample:
     window_ms: tuple[float, float]
     conversations: list[Conversation]
     arrivals_ms: list[float]
+    measured: dict[str, float | None]
+    """The figures of the step, or of the part of it that those conversations are."""
     stretches: Array
     """A row for each equation: the amounts of WORK, and then the milliseconds that they took."""
     lone_prefills: Array
@@ -67,7 +69,7 @@ class Sample:
         expected = {path: figures.latency_ms(*latency) for path, latency in PATHS.items()}
         if self.step.load.is_closed:  # Otherwise the throughput is the traffic's.
             expected[THROUGHPUT] = figures.output_tokens_per_s
-        pairs = {path: (value, metric_at(path).read(self.step)) for path, value in expected.items()}
+        pairs = {path: (value, self.measured.get(path)) for path, value in expected.items()}
         return {path: math.log(value / measured) for path, (value, measured) in pairs.items() if value and measured}
 
     def replay(self, costs: Costs) -> Figures:
@@ -97,7 +99,11 @@ def take_sample(step: Step, record: StepRecord, requests: RequestArray, groups: 
     stretches = streams.stretches()
     per_iteration = stretches[:, 2] / stretches[:, 0]
     kept = slice(_MOST_REPLAYED if step.load.is_closed or opens_ms < cut_ms / 2 else None)
+    measured = {path: metric_at(path).read(step) for path in (*PATHS, THROUGHPUT)}
+    if not (record.timed or step.load.is_closed) and cut_ms < np.inf:  # A ramp or a trace is not alike all through.
+        measured = _latencies(requests[requests["ok"] & (requests["start_ns"] < cut_ms * _NS_PER_MS)])
     return Sample(
+        measured=measured,
         step=step,
         is_timed=record.timed,
         window_ms=(opens_ms, min(closes_ms, cut_ms) if kept.stop else closes_ms),
@@ -109,6 +115,11 @@ def take_sample(step: Step, record: StepRecord, requests: RequestArray, groups: 
         most_context=int(np.percentile(per_iteration, 90)) if len(stretches) else 0,
         has_pauses=streams.has_pauses(sequences),
     )
+
+
+def _latencies(requests: RequestArray) -> dict[str, float | None]:
+    samples = {path: (known(requests[f"{name}_ms"]), q) for path, (name, q) in PATHS.items() if name != "itl"}
+    return {path: float(np.quantile(times, q)) for path, (times, q) in samples.items() if len(times)}
 
 
 def conversations_of(requests: RequestArray) -> tuple[list[Conversation], list[float]]:

@@ -48,6 +48,8 @@ class _Request:
     place: int
     turn: Turn
     began_ms: float
+    shared: int
+    """The tokens that its conversation began with and found cached. Others hold them too, so they take no room."""
     first_ms: float = 0.0
     written: int = 0
     """Before it last joined the batch."""
@@ -85,7 +87,7 @@ class _Engine:
         self._running: dict[_Request, None] = {}  # oldest first
         self._ending: list[tuple[int, _Request]] = []
         self._prompt_left = 0  # of the first that waits, if the engine is part of the way through it
-        self._context = self._iteration = self._begun = 0
+        self._context = self._shared = self._iteration = self._begun = 0
         self._unfinished = count
         self._ended: list[tuple[float, ...]] = []
 
@@ -106,7 +108,7 @@ class _Engine:
                 self._begin(arrivals.popleft())
             while due and due[0][0] <= now_ms:
                 waiting.append(heappop(due)[1])
-            while self._context + len(running) > self._room:
+            while self._context - self._shared + len(running) > self._room:
                 self._preempt()
 
             sequences = len(running)
@@ -122,7 +124,7 @@ class _Engine:
             else:
                 until_due = math.ceil((due[0][0] - now_ms) / iteration_ms) if due else math.inf
                 until_start = starts[0] - self._iteration if starts else math.inf
-                until_full = (self._room - self._context) / sequences
+                until_full = (self._room - self._context + self._shared) / sequences
                 stride = int(min(ending[0][0] - self._iteration, until_due, until_start, until_full))
 
             growth = sequences * stride * (stride - 1) / 2
@@ -149,20 +151,20 @@ class _Engine:
         self._begun += 1
 
     def _send(self, conversation: int, place: int, at_ms: float) -> None:
-        turn = self._conversations[conversation % len(self._conversations)][place]
-        request = _Request(conversation, place, turn, at_ms + turn.think_ms)
+        turns = self._conversations[conversation % len(self._conversations)]
+        request = _Request(conversation, place, turns[place], at_ms + turns[place].think_ms, turns[0].cached)
         heappush(self._due, (request.began_ms + self._delay_ms, request))
 
     def _take_prompts(self) -> tuple[int, Sequence[_Request]]:
         """The prompt tokens of the next iteration, and the requests whose prompts it finishes."""
         sequences, batch_tokens = len(self._running), self._costs.batch_tokens
         budget = max(batch_tokens - sequences, 1) if batch_tokens else math.inf
-        spent, held = 0, self._context + sequences
+        spent, held = 0, self._context - self._shared + sequences
         joining: list[_Request] = []
         while self._waiting and spent < budget and sequences + len(joining) < self._most_sequences:
             request = self._waiting[0]
             size = request.turn.prompt + request.written
-            if (held := held + size + 1) > self._room:
+            if (held := held + size - request.shared + 1) > self._room:
                 self._prompt_left = 0
                 break
             left = self._prompt_left or max(size - request.turn.cached, 1)
@@ -177,6 +179,7 @@ class _Engine:
             request.first_ms = now_ms
         self._running[request] = None
         self._context += request.turn.prompt + request.written + 1
+        self._shared += request.shared
         request.last_iteration = self._iteration + request.turn.output - request.written - 1
         heappush(self._ending, (request.last_iteration, request))
 
@@ -186,6 +189,7 @@ class _Engine:
         request.written = request.turn.output - (request.last_iteration - self._iteration)
         request.last_iteration, self._prompt_left = -1, 0
         self._context -= request.turn.prompt + request.written
+        self._shared -= request.shared
         self._waiting.appendleft(request)
 
     def _end(self, request: _Request, now_ms: float) -> bool:
@@ -193,6 +197,7 @@ class _Engine:
         del self._running[request]
         request.last_iteration = -1
         self._context -= request.turn.prompt + request.turn.output
+        self._shared -= request.shared
         self._ended.append((request.conversation, request.began_ms, request.first_ms, now_ms, request.turn.output))
         if request.place + 1 < len(self._conversations[request.conversation % len(self._conversations)]):
             self._send(request.conversation, request.place + 1, now_ms)

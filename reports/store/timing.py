@@ -12,7 +12,7 @@ from deadheat.reports.units import Load
 Span = tuple[float, float]
 Cause = Literal["decoding", "prefill", "scheduling", "price"]
 DoubtCode = Literal[
-    "no_steps", "bursts", "replicas", "too_few_steps", "poor_fit", "unreported_cache",
+    "no_steps", "no_such_step", "unfitted", "bursts", "replicas", "too_few_steps", "poor_fit", "unreported_cache",
     "other_lengths", "other_target", "more_sequences", "unknown_cache_size",
 ]  # fmt: skip
 
@@ -139,3 +139,5 @@ class Predictions(msgspec.Struct, kw_only=True):
     timing_models: list[TimingModel] = []
     command: str
     """The race that would measure it."""
+    plan_table: str | None = None
+    """What to add to the plan first, if the command's flags cannot say it."""

@@ -3,13 +3,17 @@
 import math
 
 from deadheat.reports import units
+from deadheat.reports.fairness.rivals import primary_metric
 from deadheat.reports.metrics import metric_at
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.timing import Cause, Doubt, DoubtCode, Lead, Span, TimingModel
+from deadheat.reports.store.verdicts import COST
 
 _ABOUT_THE_SAME = 0.1
 _DOUBTS: dict[DoubtCode, str] = {
     "no_steps": "{entrant} has no timing model, as none of its steps was undisturbed and had a few streamed replies.",
+    "no_such_step": "{entrant} has no estimate, as none of its steps on this workload was undisturbed and complete.",
+    "unfitted": "{entrant} has no timing model, as fitting one failed with {error}. That is a fault in deadheat.",
     "bursts": "{entrant} has no timing model, as its tokens came several at a time. A buffering proxy, speculation or "
     "hidden reasoning hides the engine's iterations.",
     "replicas": "{entrant} has no timing model, as its replies came from several copies. Race one copy.",
@@ -30,11 +34,10 @@ _DOUBTS: dict[DoubtCode, str] = {
 
 
 def word_timing(summary: Summary) -> None:
-    models = {model.entrant: model for model in summary.timing_models}
     for doubt in summary.timing_doubts:
         doubt.sentence = of_doubt(doubt)
     for lead in summary.leads:
-        lead.sentence = _of_lead(lead, models[lead.entrants[1]], _is_sure(summary, lead))
+        lead.sentence = _of_lead(lead, summary)
 
 
 def of_doubt(doubt: Doubt) -> str:
@@ -48,14 +51,16 @@ def _is_sure(summary: Summary, lead: Lead) -> bool:
     return any(v.winner and (v.workload, {*v.entrants}) == (lead.workload, {*lead.entrants}) for v in summary.verdicts)
 
 
-def _of_lead(lead: Lead, others: TimingModel, is_sure: bool) -> str:
-    leader, other = lead.entrants
+def _of_lead(lead: Lead, summary: Summary) -> str:
+    (leader, other), is_sure = lead.entrants, _is_sure(summary, lead)
+    models = {model.entrant: model for model in summary.timing_models}
+    outlay = "costs {:.0%} more an hour" if primary_metric(summary.entrants) == COST else "uses {:.0%} more GPUs"
     sequences = f"{lead.sequences:,} requests" if lead.sequences > 1 else "one request"
     facts: dict[Cause, str] = {
         "decoding": f"an iteration with {sequences} takes {_pair(lead, lead.iteration_ms)}",
         "prefill": f"a prompt of {lead.prompt_tokens:,} tokens takes {_pair(lead, lead.prefill_ms)}",
-        "scheduling": _of_limits(others),
-        "price": f"{other}'s hardware counts for {lead.gains['price']:.0%} more",
+        "scheduling": _of_limits(models[other], models[leader]),
+        "price": f"{other} {outlay.format(lead.gains['price'])}",
     }
     if not lead.causes:
         costs_alone = f"In them, {facts['decoding']}, and {facts['prefill']}."
@@ -80,10 +85,11 @@ def _pair(lead: Lead, times_ms: Span) -> str:
     return f"{ours} on {lead.entrants[0]} and {theirs} on {lead.entrants[1]}"
 
 
-def _of_limits(model: TimingModel) -> str:
-    if model.max_sequences and model.seen_sequences >= model.max_sequences:
+def _of_limits(model: TimingModel, leaders: TimingModel) -> str:
+    sequences, cache = model.max_sequences or math.inf, model.kv_cache_tokens or math.inf
+    if sequences <= model.seen_sequences and sequences < (leaders.max_sequences or math.inf):
         return f"{model.entrant} runs at most {model.max_sequences:,} requests at once, and queues the rest"
-    if model.kv_cache_tokens and model.seen_context_tokens > 0.8 * model.kv_cache_tokens:
+    if 0.8 * cache < model.seen_context_tokens and cache < (leaders.kv_cache_tokens or math.inf):
         return f"{model.entrant}'s cache is full at about {model.kv_cache_tokens:,} tokens"
     return "they differ in how they fit new prompts between their iterations"
 

@@ -1,6 +1,7 @@
 """The timing model, against the engine model's known costs and an independent simulation's capacity."""
 
 import math
+import tomllib
 from dataclasses import replace
 
 import msgspec
@@ -194,3 +195,39 @@ def test_tokens_that_come_several_at_a_time_are_not_taken_for_iterations(tmp_pat
     monkeypatch.setattr("tests.doubles.model_recording.TOKENS_A_CHUNK", 3)
     summary = race(tmp_path, {"a": ENGINE}).summary
     assert (summary.timing_models, [doubt.code for doubt in summary.timing_doubts]) == ([], ["bursts"])
+
+
+def test_with_no_targets_a_cap_is_still_the_cause(tmp_path):
+    capped = slower(replace(ENGINE, max_sequences=4), prefill=1.05)
+    shape = replace(SHAPE, users=(1, 4, 8, 16, 64, 128), seconds=30)
+    (lead,) = race(tmp_path, {"a": ENGINE, "b": capped}, shape, rounds=2, slo=None).summary.leads
+    assert lead.causes == ["scheduling"]
+
+
+def test_a_shared_prefix_takes_no_room_in_each_sequence():
+    costs = Costs(iteration_ms=10, sequence_ms=0, prompt_token_ms=0, kv_cache_tokens=10_000)
+    apart, sharing = (closed_loop(costs, [[Turn(4000, cached, 50)]], 16, 64) for cached in (0, 3500))
+    assert (round(apart.per_iteration("sequences")), sharing.per_iteration("sequences") > 15) == (2, True)
+
+
+def test_long_conversations_are_played_until_the_engine_has_filled(raced):
+    (found,) = deadheat.predict(
+        raced, turns=2, think_s=3000, prompt_tokens=100, rate=0.5, slo={"e2e_p50_ms": 1}
+    ).predictions
+    assert (found.keeps_up, found.requests_per_s) == (True, pytest.approx(1, rel=0.03))
+
+
+def test_what_flags_cannot_say_is_given_as_a_table_for_the_plan(raced):
+    found = deadheat.predict(raced, prompt_tokens={"mean": 900, "stdev": 50}, concurrency=[2])
+    plan = deadheat.Plan.from_dict(tomllib.loads(found.plan_table) | {"engines": {"a": {"url": "http://localhost"}}})
+    (workload,) = plan.workloads.values()
+    assert (workload.prompt_tokens.stdev, workload.concurrency, workload.slo) == (50, [2], TARGETS)
+
+
+def test_a_fault_in_the_fit_does_not_cost_the_report(raced, monkeypatch):
+    monkeypatch.setattr("deadheat.reports.prediction.models.find_limits", lambda *_: 1 / 0)
+    summary = deadheat.open_run(raced.folder).summary
+    assert (summary.standings, [doubt.code for doubt in summary.timing_doubts]) == (
+        raced.summary.standings,
+        ["unfitted"],
+    )

@@ -73,8 +73,10 @@ def of_predictions(found: Predictions) -> Iterator[Block]:
         yield Section("How far off each model was", [errors], method=_ERRORS)
     yield from (Paragraph(f"{name} would miss the targets at every load.", "bad") for name in found.never_meets_targets)
     yield from (Paragraph(doubt.sentence, "doubt") for doubt in found.doubts)
+    if found.plan_table:
+        yield Section("", [Paragraph("To measure it, add this to your plan:"), Code(found.plan_table, "toml")])
     advice = "To measure it, run this. To keep a plan's own settings, put the same keys in one of its workloads."
-    yield Section("", [Paragraph(advice), Code(found.command, "sh")])
+    yield Section("", [Paragraph("Then run:" if found.plan_table else advice), Code(found.command, "sh")])
 
 
 def _load(prediction: Prediction) -> Cell:
