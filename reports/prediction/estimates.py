@@ -132,7 +132,7 @@ class Estimator:
         return outcome.figures.per_iteration("context") > 0.9 * (self._costs.kv_cache_tokens or math.inf)
 
     def _long_enough(self, rate: float) -> Sequence[float]:
-        """The pattern, repeated until it lasts many times as long as a conversation. Only then has the engine filled."""
+        """The pattern, repeated until it outlasts a conversation many times. Only then has the engine filled."""
         costs, traffic = self._costs, self._traffic
         turns, output = sum(map(len, traffic.conversations)) / len(traffic.conversations), traffic.mean("output")
         own_ms = output * (costs.sequence_ms + (traffic.mean("prompt") + output / 2) * costs.context_token_ms)
