@@ -76,7 +76,9 @@ def _add_nearest_step(standing: Standing, curves: Sequence[Sequence[Step]]) -> N
     if not standing.load:
         return
     level = standing.load.value
-    passing = ([step for step in curve if step.requests.ok and (not step.targets or step.targets.met)] for curve in curves)
+    passing = (
+        [step for step in curve if step.requests.ok and (not step.targets or step.targets.met)] for curve in curves
+    )
     nearest = [min(steps, key=lambda step: abs(math.log(step.load.level / level))) for steps in passing if steps]
 
     def usual(values: Iterable[float | None]) -> float | None:

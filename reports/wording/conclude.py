@@ -54,7 +54,9 @@ def _verdict(launches: Launches, first: Side, second: Side, rule: Rule) -> Verdi
 
 def _sides(summary: Summary, workload: Workload, verdict: Verdict) -> tuple[Side, Side]:
     launches = Launches(summary, workload)
-    first, second = (launches.side(entrant) for name in verdict.entrants for entrant in summary.entrants if entrant.id == name)
+    first, second = (
+        launches.side(entrant) for name in verdict.entrants for entrant in summary.entrants if entrant.id == name
+    )
     return first, second
 
 

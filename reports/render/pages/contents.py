@@ -63,7 +63,10 @@ def _answers(summary: Summary, every: Sequence[Curves]) -> Iterator[Block]:
 
 def _glance(summary: Summary, curves: Curves) -> Interactive:
     found = glance(summary, curves)
-    figures = [(each.label, f"{each.value} {each.unit}".strip() + "".join(f"; {n}" for n in each.notes)) for each in found.figures]
+    figures = [
+        (each.label, f"{each.value} {each.unit}".strip() + "".join(f"; {n}" for n in each.notes))
+        for each in found.figures
+    ]
     cautions = [Paragraph(caution.text, "warning") for caution in found.cautions]
     in_words: list[Block] = [Paragraph(found.sentence, "verdict"), Paragraph(found.terms), *cautions, Terms(figures)]
     return Interactive("glance", found, instead=Section("", in_words))
@@ -80,7 +83,11 @@ def _answer(summary: Summary, found: Answer, curves: Curves) -> Section:
         Paragraph(found.sentence),
         *warnings,
         *details[:_DETAILS_SHOWN],
-        Section("More on this answer", [*details[_DETAILS_SHOWN:], answer.other_figures(summary, found.workload)], fold="closed"),
+        Section(
+            "More on this answer",
+            [*details[_DETAILS_SHOWN:], answer.other_figures(summary, found.workload)],
+            fold="closed",
+        ),
         _folded("Every pair", answer.pairs(summary, found.workload)),
     ]
     blocks: list[Block] = [

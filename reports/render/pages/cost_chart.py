@@ -150,7 +150,9 @@ class CostChart:
         if not self._is_priced:
             return [(tick, f"{tick:,.{count}f}") for tick, count in zip(ticks, places, strict=True)]
         written = (f"{tick:,.{count and max(count, 2)}f}" for tick, count in zip(ticks, places, strict=True))
-        return [(tick, units.in_currency(text, self.summary.currency)) for tick, text in zip(ticks, written, strict=True)]
+        return [
+            (tick, units.in_currency(text, self.summary.currency)) for tick, text in zip(ticks, written, strict=True)
+        ]
 
     def _dots(self) -> Iterator[Dot]:
         for line in self.lines:

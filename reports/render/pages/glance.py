@@ -67,7 +67,8 @@ def glance(summary: Summary, curves: Curves) -> Glance:
         sentence=tuned.text if tuned else found.headline,
         outcome="" if tuned else outcome,
         tone=tone,
-        terms=(f"Target: {targets}. " if targets else "There is no latency target. ") + f"Traffic{named_as}: {workload.description}.",
+        terms=(f"Target: {targets}. " if targets else "There is no latency target. ")
+        + f"Traffic{named_as}: {workload.description}.",
         figures=_Figures(summary, named, verdict).all() if named else [],
         cautions=list(dict.fromkeys(_cautions(summary, found, curves))),
         chart=CostChart(summary, curves),
@@ -79,7 +80,9 @@ def _cautions(summary: Summary, found: Answer, curves: Curves) -> Iterator[Cauti
     if unfinished := problems.unfinished(summary):
         yield Caution(f"{unfinished.title}.", "doubt", "details")
     yield from (Caution(text, "doubt", "details") for text in found.cautions)
-    yield from (Caution(gap.sentence, "bad", "accuracy") for gap in summary.accuracy_gaps if gap.worse in found.entrants)
+    yield from (
+        Caution(gap.sentence, "bad", "accuracy") for gap in summary.accuracy_gaps if gap.worse in found.entrants
+    )
     errors = [problem for problem in problems.of_workload(curves) if problem.tone == "bad"]
     yield from (Caution(f"{error.title}.", "bad", "curves") for error in errors)
     yield from (Caution(f"{problem.title}.", problem.tone, "problems") for problem in problems.of_run(summary))
@@ -114,17 +117,28 @@ class _Figures:
         return self._estimate("Output tokens (no price was given)", field, units.quantity, unit)
 
     def _capacity(self) -> KeyFigure:
-        figure, crowd = self._estimate("Capacity", "requests_per_s", units.number, "requests/s"), self.standings[0].users
-        return figure._replace(label=f"Capacity, with {headline.users(crowd)} at once") if crowd and self.verdict else figure
+        figure, crowd = (
+            self._estimate("Capacity", "requests_per_s", units.number, "requests/s"),
+            self.standings[0].users,
+        )
+        return (
+            figure._replace(label=f"Capacity, with {headline.users(crowd)} at once")
+            if crowd and self.verdict
+            else figure
+        )
 
     def _users(self) -> KeyFigure:
         (standing,) = self.standings
         if not standing.users:
             return KeyFigure("Users at once", "Not known")
         count, unit = headline.users(standing.users).split()
-        return KeyFigure("Users at once", ("≥ " if standing.is_lower_bound else "") + count, unit, ["each waiting for a reply"])
+        return KeyFigure(
+            "Users at once", ("≥ " if standing.is_lower_bound else "") + count, unit, ["each waiting for a reply"]
+        )
 
-    def _estimate(self, label: str, field: str, write: Callable[[float], str], unit: str = "", bound: str = "≥") -> KeyFigure:
+    def _estimate(
+        self, label: str, field: str, write: Callable[[float], str], unit: str = "", bound: str = "≥"
+    ) -> KeyFigure:
         def written(standing: Standing) -> str | None:
             found: Estimate | None = getattr(standing, field)
             return (f"{bound} " if standing.is_lower_bound else "") + write(found.value) if found else None

@@ -33,7 +33,13 @@ def _environment() -> Environment:
     environment = templates_of(__package__)
     environment.filters.update(pack=_pack, by_kind=_by_kind)
     environment.globals.update(
-        charts=charts, heading=heading, legend=card.legend, close_up=close_up, what_if=what_if, zip=zip, PERCENTILES=PERCENTILES
+        charts=charts,
+        heading=heading,
+        legend=card.legend,
+        close_up=close_up,
+        what_if=what_if,
+        zip=zip,
+        PERCENTILES=PERCENTILES,
     )
     return environment
 
