@@ -86,7 +86,7 @@ class Standing(msgspec.Struct, kw_only=True):
     users: float | None = None
     """How many requests were open at that load, on average."""
     ttft_ms: float | None = None
-    """The median, at the measured step nearest to that load. So are the next two."""
+    """The median at that load, between the steps on either side of it. So are the next two."""
     tpot_ms: float | None = None
     memory_mib: float | None = None
     """Of the machine's own memory, not a GPU's."""

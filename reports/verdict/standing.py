@@ -1,8 +1,10 @@
 """One entrant's figures over all its rounds."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from statistics import median
+
+import numpy as np
 
 from deadheat.reports.intervals import Estimate, geometric_mean
 from deadheat.reports.store.summary import Step
@@ -45,7 +47,7 @@ def find_standing(side: Side, curves: Sequence[Sequence[Step]]) -> Standing:
     # Past its cheapest load an engine's cache is overflowing, and latency there worsens for minutes after a step ends.
     levels = [capacity.priced_at.level for capacity in capacities if capacity.priced_at]
     standing.load = _over_rounds(levels, 0.0)
-    _add_nearest_step(standing, curves)
+    _add_experience(standing, curves)
     if not workload.slo and len(set(levels)) > 1:
         standing.peaks_between = (min(levels), max(levels))
     for figure in _FIGURES:
@@ -72,24 +74,22 @@ def _add_landmarks(standing: Standing, kind: str, curves: Sequence[Sequence[Step
     standing.sustained_requests_per_s = sustained
 
 
-def _add_nearest_step(standing: Standing, curves: Sequence[Sequence[Step]]) -> None:
+def _add_experience(standing: Standing, curves: Sequence[Sequence[Step]]) -> None:
+    """What a user meets at the standing's load: each launch's curve is read there, and the median taken."""
     if not standing.load:
         return
     level = standing.load.value
-    passing = (
-        [step for step in curve if step.requests.ok and (not step.targets or step.targets.met)] for curve in curves
-    )
-    nearest = [min(steps, key=lambda step: abs(math.log(step.load.level / level))) for steps in passing if steps]
 
-    def usual(values: Iterable[float | None]) -> float | None:
-        known = [value for value in values if value]
-        return median(known) if known else None
+    def there(read: Callable[[Step], float | None]) -> float | None:
+        known = [sorted((step.load.level, value) for step in curve if (value := read(step))) for curve in curves]
+        logs = [np.interp(math.log(level), *np.log(points).T) for points in known if points]
+        return math.exp(median(logs)) if logs else None
 
-    standing.ttft_ms = usual(step.ttft_ms.p50 for step in nearest)
-    standing.tpot_ms = usual(step.tpot_ms.p50 for step in nearest)
-    standing.memory_mib = usual(step.host.memory_mib for step in nearest if step.host)
-    crowds = ((step.requests_per_s or 0) * (step.e2e_ms.mean or 0) / 1000 for step in nearest)
-    standing.users = level if standing.load_kind == "concurrency" else usual(crowds)
+    standing.ttft_ms, standing.tpot_ms = there(lambda step: step.ttft_ms.p50), there(lambda step: step.tpot_ms.p50)
+    standing.memory_mib = there(lambda step: step.host.memory_mib if step.host else None)
+    standing.users = level
+    if standing.load_kind != "concurrency":
+        standing.users = there(lambda step: (step.requests_per_s or 0) * (step.e2e_ms.mean or 0) / 1000)
 
 
 def _bound(capacities: Sequence[Capacity]) -> Bound:

@@ -1,7 +1,8 @@
 """A workload's answer in one short sentence, and the few things that must be read with it."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from deadheat.reports import units
@@ -85,12 +86,15 @@ def cautions(verdict: Verdict, sides: tuple[Side, Side]) -> Iterator[str]:
     yield from of_differences(sides)
 
 
-def of_target(target: Target) -> str:
-    """As a promise to users: "95% of requests get a first token within 500 ms"."""
-    share = "half" if target.q == 0.5 else f"{100 * target.q:g}%"
-    limit = f"{target.limit_ms:,g} ms" if target.limit_ms < 1000 else f"{target.limit_ms / 1000:,g} s"
-    counted = "requests" if target.latency.measure_ns else "tokens"
-    return f"the {target.latency.in_words} is within {limit} for {share} of {counted}"
+def of_targets(targets: Sequence[Target]) -> str:
+    """As a promise to users: "for 95% of requests, the time to first token is within 500 ms"."""
+    promises = defaultdict(list)
+    for target in targets:
+        share = "half" if target.q == 0.5 else f"{100 * target.q:g}%"
+        limit = f"{target.limit_ms:,g} ms" if target.limit_ms < 1000 else f"{target.limit_ms / 1000:,g} s"
+        whom = f"for {share} of {'requests' if target.latency.measure_ns else 'tokens'}"
+        promises[whom].append(f"the {target.latency.in_words} is within {limit}")
+    return "; ".join(f"{whom}, {' and '.join(each)}" for whom, each in promises.items())
 
 
 def users(count: float) -> str:

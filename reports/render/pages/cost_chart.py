@@ -19,7 +19,8 @@ from deadheat.reports.store.summary import Step, Summary
 from deadheat.reports.store.verdicts import Standing
 
 _LOG_ABOVE = 8
-_TICKS = 6
+_TICKS = 7
+_DEAREST = 3.5
 
 
 class Dot(NamedTuple):
@@ -122,7 +123,11 @@ class CostChart:
     def key(self) -> str:
         hollow = ", hollow if it missed the target" if self._targets else ""
         best = "capacity" if self._targets else "best load"
-        return f"Lower right is better. Each small dot is a load{hollow}. The large one is the {best}, with its 95% interval."
+        said = f"Lower right is better. A small dot is one load{hollow}. A large one is the {best}"
+        is_cut = self.lines != self._whole_lines
+        return f"{said}, with its 95% interval." + (
+            " Lighter loads, which cost far more, are left off." if is_cut else ""
+        )
 
     @property
     def target(self) -> float | None:
@@ -131,6 +136,13 @@ class CostChart:
 
     @cached_property
     def lines(self) -> list[Line]:
+        """Without the light loads that cost several times any capacity. Those would flatten all that decides."""
+        dearest = _DEAREST * max((line.capacity.high for line in self._whole_lines if line.capacity), default=math.inf)
+        kept = (line._replace(dots=[dot for dot in line.dots if dot.y <= dearest]) for line in self._whole_lines)
+        return [line if len(line.dots) > 1 else whole for line, whole in zip(kept, self._whole_lines, strict=True)]
+
+    @cached_property
+    def _whole_lines(self) -> list[Line]:
         found = (self._line(entrant, lane) for lane, entrant in enumerate(self._entrants))
         return [line for line in found if line.dots]
 

@@ -60,7 +60,7 @@ def glance(summary: Summary, curves: Curves) -> Glance:
     verdicts = (v for v in summary.verdicts if v.workload == workload.name and {*v.entrants} == {*found.entrants})
     verdict = next(verdicts, None)
     outcome, tone = _OUTCOMES[verdict.outcome] if verdict else ("", None)
-    targets = " and ".join(map(headline.of_target, parse_targets(workload.slo)))
+    targets = headline.of_targets(parse_targets(workload.slo))
     named_as = f" ({workload.name})" if len(summary.workloads) > 1 else ""
     tuned = next(tuning.findings(summary), None) if workload == summary.workloads[0] else None
     return Glance(
@@ -147,9 +147,9 @@ class _Figures:
         if not (value := written(leader)):
             return KeyFigure(label, "Not known")
         interval = answer.telling_interval(getattr(leader, field))
-        sure = f"95% sure of {' to '.join(map(write, interval))}" if interval else "too few rounds for a range"
+        sure = f"95% sure: {' to '.join(map(write, interval))}" if interval else "too few rounds for a range"
         others = [f"{written(rival) or 'not known'} on {rival.entrant}" for rival in rivals]
-        return KeyFigure(label, value, unit, [f"on {leader.entrant}, {sure}" if rivals else sure, *others])
+        return KeyFigure(label, value, unit, [f"on {leader.entrant} ({sure})" if rivals else sure, *others])
 
     def _lead(self, verdict: Verdict) -> KeyFigure:
         if not (ahead := headline.margin_of(verdict, {standing.entrant: standing for standing in self.standings})):
@@ -157,7 +157,7 @@ class _Figures:
         value = ("≥ " if verdict.lead_is_at_least else "") + units.percent(ahead.share)
         sure = "too few rounds for a range"
         if ahead.interval:
-            sure = f"95% sure of {' to '.join(map(units.percent, ahead.interval))}"
+            sure = f"95% sure: {' to '.join(map(units.percent, ahead.interval))}"
         rounds = f"from {verdict.rounds} round{'s' if verdict.rounds != 1 else ''}, which run each engine once"
         label = f"{verdict.leader}'s lead" + ("" if verdict.winner else ", which is no win")
         return KeyFigure(label, value, "cheaper" if ahead.is_saving else "more tokens", [sure, rounds])
