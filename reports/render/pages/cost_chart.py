@@ -20,7 +20,7 @@ from deadheat.reports.store.verdicts import Standing
 
 _LOG_ABOVE = 8
 _TICKS = 7
-_DEAREST = 3.5
+_DEAREST = 2.2
 
 
 class Dot(NamedTuple):
@@ -138,8 +138,8 @@ class CostChart:
     def lines(self) -> list[Line]:
         """Without the light loads that cost several times any capacity. Those would flatten all that decides."""
         dearest = _DEAREST * max((line.capacity.high for line in self._whole_lines if line.capacity), default=math.inf)
-        kept = (line._replace(dots=[dot for dot in line.dots if dot.y <= dearest]) for line in self._whole_lines)
-        return [line if len(line.dots) > 1 else whole for line, whole in zip(kept, self._whole_lines, strict=True)]
+        kept = [line._replace(dots=[dot for dot in line.dots if dot.y <= dearest]) for line in self._whole_lines]
+        return kept if all(len(line.dots) > 2 for line in kept) else self._whole_lines
 
     @cached_property
     def _whole_lines(self) -> list[Line]:

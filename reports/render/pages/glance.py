@@ -148,8 +148,8 @@ class _Figures:
             return KeyFigure(label, "Not known")
         interval = answer.telling_interval(getattr(leader, field))
         sure = f"95% sure: {' to '.join(map(write, interval))}" if interval else "too few rounds for a range"
-        others = [f"{written(rival) or 'not known'} on {rival.entrant}" for rival in rivals]
-        return KeyFigure(label, value, unit, [f"on {leader.entrant} ({sure})" if rivals else sure, *others])
+        whose = [f"on {leader.entrant}, against {written(rival) or 'no figure'} on {rival.entrant}" for rival in rivals]
+        return KeyFigure(label, value, unit, [*whose, sure])
 
     def _lead(self, verdict: Verdict) -> KeyFigure:
         if not (ahead := headline.margin_of(verdict, {standing.entrant: standing for standing in self.standings})):
@@ -158,9 +158,9 @@ class _Figures:
         sure = "too few rounds for a range"
         if ahead.interval:
             sure = f"95% sure: {' to '.join(map(units.percent, ahead.interval))}"
-        rounds = f"from {verdict.rounds} round{'s' if verdict.rounds != 1 else ''}, which run each engine once"
-        label = f"{verdict.leader}'s lead" + ("" if verdict.winner else ", which is no win")
-        return KeyFigure(label, value, "cheaper" if ahead.is_saving else "more tokens", [sure, rounds])
+        rounds = f"over {verdict.rounds} round{'s' if verdict.rounds != 1 else ''} of the race"
+        label = "The lead" if verdict.winner else "The lead, which is no win"
+        return KeyFigure(label, value, "cheaper" if ahead.is_saving else "more tokens", [rounds, sure])
 
     def _bill(self) -> KeyFigure | None:
         return None

@@ -1,5 +1,7 @@
 """What a report is called, and the line under that: the model, the hardware and the day."""
 
+from pathlib import PurePath
+
 from deadheat.reports import units
 from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.summary import Summary
@@ -11,10 +13,15 @@ def title(summary: Summary) -> str:
 
 
 def byline(summary: Summary) -> str:
-    models = units.some(entrant.model for entrant in summary.entrants if entrant.model)
+    models = units.some(_short(entrant.model) for entrant in summary.entrants if entrant.model)
     hardware = units.some(_hardware(summary, entrant) for entrant in summary.entrants)
     days = units.some(run.started_at[:10] for run in summary.runs or [summary])
     return " · ".join(filter(None, [models, hardware, days]))
+
+
+def _short(model: str) -> str:
+    """Of a path, only the name says which model it is."""
+    return PurePath(model).name if PurePath(model).is_absolute() else model
 
 
 def _hardware(summary: Summary, entrant: Entrant) -> str:
@@ -22,5 +29,5 @@ def _hardware(summary: Summary, entrant: Entrant) -> str:
         return entrant.gpu or "a running server"
     if entrant.gpu_count:
         return f"{entrant.gpu_count} × {entrant.gpu or 'GPU'}"
-    is_here = entrant.local and not summary.runs
-    return f"{summary.host.cpu}, {summary.host.cores} cores, no GPU" if is_here else "no GPU"
+    is_here, cores = entrant.local and not summary.runs, summary.host.cores
+    return f"{summary.host.cpu}, {cores} core{'s' if cores > 1 else ''}, no GPU" if is_here else "no GPU"
