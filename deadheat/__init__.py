@@ -4,6 +4,7 @@ __init__.pyi lists the whole public API. Names load on first use, so that the co
 Inside, a room uses only those that follow it:
 
 cli          is the command line, and `api` the same from Python
+progress     puts a race into words as it goes, for both
 tuning, conformance, cluster and drafting  search for settings, test an adapter, race on Ray and draft a plan
 race         runs rounds, launches and steps within a budget
 prepare      turns a plan into entrants and traffic, and checks them

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from deadheat.loadgen.common.errors import InputError
 from deadheat.plan.file import load_plan
 from deadheat.plan.model import Plan
 from deadheat.plan.paths import anchored
+from deadheat.progress import NotebookProgress, notebook_shell
 from deadheat.race.observer import Observer
 from deadheat.reports.analysis import Analysis
 from deadheat.reports.compare import gate
@@ -24,6 +26,9 @@ from deadheat.reports.compare.merge.members import read_members
 from deadheat.reports.compare.values import Comparison
 from deadheat.reports.render import tables
 from deadheat.reports.render.export import export
+from deadheat.reports.render.pages import notebook
+from deadheat.reports.render.pages.text import printable
+from deadheat.reports.render.pages.timing import of_predictions
 from deadheat.reports.render.site.publish import add_to_site
 from deadheat.reports.store.folder import RunFolder
 from deadheat.reports.store.summary import Summary
@@ -69,6 +74,9 @@ class Result:
         damage = dict.fromkeys(check.message for check in self._analysis.damage())
         return "\n".join([*damage, *(f"{answer.workload}: {answer.sentence}" for answer in self.summary.answers)])
 
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return {"text/html": notebook.render(self.summary), "text/plain": printable(str(self))}
+
 
 def run(
     plan: Plan | AnyPath | dict[str, Any] = "benchmarks.toml",
@@ -88,8 +96,9 @@ def run(
         plan = anchored(Plan.from_dict(plan), Path.cwd())
     elif not isinstance(plan, Plan):
         plan = load_plan(plan)
-    folder, observer = choose_folder(out, resume).absolute(), observer or Observer()
-    with machines_at(ray, plan.engines.values()) as machines:
+    folder = choose_folder(out, resume).absolute()
+    watching = NotebookProgress() if not observer and notebook_shell() else nullcontext(observer or Observer())
+    with watching as observer, machines_at(ray, plan.engines.values()) as machines:
         analysis = run_race(prepare_race(plan, bare=bare, machines=machines), folder, resume=resume, observer=observer)
     if analysis.run.status == "interrupted":  # All is saved by now, and the caller's own loop should stop too.
         raise KeyboardInterrupt
@@ -146,6 +155,9 @@ def predict(
     from deadheat.predicting.answer import answer, find_workload
     from deadheat.predicting.question import Question
 
+    if shell := notebook_shell():  # The type belongs to the store, which knows no page.
+        as_html = shell.display_formatter.formatters["text/html"]
+        as_html.for_type(Predictions, lambda found: notebook.render_blocks(of_predictions(found)))
     result = run if isinstance(run, Result) else open_run(run)
     summary, priced = result.summary, with_prices(result._analysis.run, price_per_gpu_hour, price_per_hour)
     question = Question(find_workload(summary, workload), keys)

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from deadheat.cli.display import roughly
 from deadheat.engines.launch.lifecycle import unchecked
 from deadheat.engines.launch.preview import preview
 from deadheat.engines.model.fit import Fit, gib
@@ -16,6 +15,7 @@ from deadheat.prepare.machines import Machines
 from deadheat.prepare.occupancy import Occupancy
 from deadheat.prepare.prepared_race import PreparedRace, by_remark
 from deadheat.prepare.workloads import PreparedWorkload
+from deadheat.progress import roughly
 from deadheat.race.remote import remote_problems
 from deadheat.reports import units
 from deadheat.reports.intervals import LAUNCH_SPREAD

@@ -68,11 +68,11 @@ def tune(
 
 
 def _rehearse(plan: "Plan", launches: int, no_race: bool) -> int:
-    from deadheat.cli.display import roughly
     from deadheat.cli.dry_run import rehearse
     from deadheat.prepare.estimate import forecast
     from deadheat.prepare.machines import Machines
     from deadheat.prepare.prepared_race import PreparedRace
+    from deadheat.progress import roughly
     from deadheat.tuning.outcome import labels
     from deadheat.tuning.space import search_space
     from deadheat.tuning.tuner import check_tunable

@@ -69,7 +69,7 @@ class Launcher:
         resumed = writer.launch_of(spec.id, round.number)
         launch = resumed or writer.new_launch(spec.id, round)
         launch.status, launch.error = "running", None
-        title = self._title(launch)
+        self._observer.note(title := self._title(launch))
         try:
             if problems := self.machine_problems[spec.id]:
                 raise EngineError("\n".join(problems))

@@ -8,6 +8,7 @@ from deadheat.reports.intervals import is_too_wide
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Launch, Workload
+from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import COST, Capacity, Standing, Verdict
 from deadheat.reports.units import Load
 from deadheat.reports.verdict.differences import differences
@@ -27,7 +28,7 @@ def of_verdict(verdict: Verdict, sides: tuple[Side, Side], standings: Mapping[st
     said += [_failures(side.name, side.failures, len(side.launches)) for side in sides if side.failures]
     said += of_differences(sides)
     if verdict.outcome in ("undecided", "invalid"):
-        said.append(_next_step(verdict, sides[0]))
+        said.append(next_step(verdict, sides[0].summary))
     return " ".join(said)
 
 
@@ -67,13 +68,12 @@ def _outcome(verdict: Verdict, sides: tuple[Side, Side], standings: Mapping[str,
     return f"Undecided {where}, but any lead is under {most_lead}%: {leader} {lead}."
 
 
-def _next_step(verdict: Verdict, side: Side) -> str:
+def next_step(verdict: Verdict, summary: Summary) -> str:
     assert verdict.reason_code
     if verdict.reason_code != "within_noise":
         return Reason(verdict.reason_code, verdict.reason_figures).next_step
     if not (rounds := verdict.rounds_needed):
         return "More rounds are unlikely to separate them, so choose between them on other grounds."
-    summary = side.summary
     if summary.stopped != "budget" or not summary.spent_s:
         return f"To settle it, race again with about {rounds} rounds."
     minutes = math.ceil(summary.spent_s / summary.rounds * rounds / 60)

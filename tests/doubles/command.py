@@ -17,6 +17,8 @@ from deadheat.cli import main
 from deadheat.reports.steps.counting import DISTURBANCES
 
 QUICK = "--rounds 1 --concurrency 2 --requests 4 --prompt-tokens 32 --output-tokens 4"
+LIVE = {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm", "NO_COLOR": "1", "COLUMNS": "200"}
+"""An environment in which a pipe gets each status, as a terminal does, so that a test can wait for one."""
 
 
 def strict_json(path):

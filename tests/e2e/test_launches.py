@@ -1,5 +1,6 @@
 """`deadheat run` on engines that it starts, in real containers."""
 
+import os
 import signal
 import uuid
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.doubles import tokenizers
-from tests.doubles.command import deadheat, race, spawn, strict_json, until
+from tests.doubles.command import LIVE, deadheat, race, spawn, strict_json, until
 from tests.doubles.containers import containers_of
 
 WORKLOAD = "[workloads.chat]\nprompt_tokens = 32\noutput_tokens = 4\n"
@@ -65,7 +66,9 @@ def test_an_engines_secrets_reach_it_and_nothing_else(plan, name, monkeypatch):
 def test_a_signal_leaves_no_container(plan, name, docker_client, sent, during):
     stalls = "env = { DOUBLE_NEVER_READY = 1 }" if during == "start-up" else ""
     Path("benchmarks.toml").write_text(plan({name: stalls}, "concurrency = 1\nseconds = 100"))
-    child = spawn("run --out out", preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL))  # even under nohup
+    child = spawn(
+        "run --out out", env=os.environ | LIVE, preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL)
+    )  # even under nohup
     until(lambda: containers_of(docker_client, name))
     while during == "a step" and "concurrency 1: measuring" not in child.stderr.readline():
         assert child.poll() is None
@@ -80,7 +83,7 @@ def test_a_signal_leaves_no_container(plan, name, docker_client, sent, during):
 def test_a_killed_runs_container_is_removed_and_its_launch_is_run_again_whole(plan, name, docker_client):
     Path("benchmarks.toml").write_text(plan({name: ""}, "concurrency = [1, 2]\nseconds = 1"))
     child = spawn("run --out out")
-    while "concurrency 2:" not in child.stderr.readline():
+    while "1 user" not in child.stderr.readline():
         assert child.poll() is None
     assert "Another run" in deadheat("run --out out --resume").err
     child.kill()

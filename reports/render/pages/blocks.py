@@ -47,8 +47,8 @@ class Turn(IntEnum):
     FIGURES = auto()
     PROBLEMS = auto()
     METHOD = auto()
-    ANSWER = auto()
     SWEEP = auto()
+    ANSWER = auto()
     TUNING = auto()
 
 

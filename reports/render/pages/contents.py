@@ -89,7 +89,7 @@ def _answer(summary: Summary, found: Answer, curves: Curves) -> Section:
         Section("In full", in_full, css="prose"),
     ]
     brief = [warning for warning in warnings if warning.text not in cuts]
-    brief += [Paragraph(f"{found.workload}: {found.sentence}", "verdict"), *details]
+    brief += [Paragraph(f"{found.workload}: {found.sentence}"), *details]
     title = "" if is_first else f"The workload {found.workload}"
     return Section(title, blocks, brief=[Section("", brief)], turn=Turn.ANSWER)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from deadheat.reports import units
-from deadheat.reports.metrics import Metric
+from deadheat.reports.metrics import PERCENTILES, Metric, parse_targets
 from deadheat.reports.render.pages.curves import PER_SECOND, Curves, Point, has_data, step_flags
 from deadheat.reports.render.pages.table import Cell, Column, Table, entrant_cell, words
 from deadheat.reports.steps.percentiles import is_unsure
@@ -63,7 +63,7 @@ def overview(curves: Curves) -> Table[Point]:
 
 
 def in_brief(curves: Curves) -> Table[Point]:
-    """As much of the overview as fits a terminal."""
+    """As much of the overview as fits a terminal, with each entrant's loads together."""
 
     def load(point: Point) -> Cell:
         level = units.level(point.level)
@@ -74,9 +74,19 @@ def in_brief(curves: Curves) -> Table[Point]:
         Column("Conc." if curves.load_kind == "concurrency" else curves.load_kind.capitalize(), load),
         *([ROUND] if curves.is_patchwork else []),
         *REQUEST_COUNTS,
-        *map(over_rounds, [*curves.headline, PER_SECOND, *curves.hourly]),
+        *map(over_rounds, [*_brief_latencies(curves), PER_SECOND, *curves.hourly]),
     ]
-    return Table(columns, curves.points)
+    entrants = list(dict.fromkeys(point.entrant for point in curves.points))
+    return Table(columns, sorted(curves.points, key=lambda point: entrants.index(point.entrant)))
+
+
+def _brief_latencies(curves: Curves) -> list[Metric]:
+    """The percentiles that have a target, and the usual ones in the room that is left."""
+    targeted = [target.title for target in parse_targets(curves.workload.slo) if target.percentile in PERCENTILES]
+    usual = [metric.title for metric in curves.headline]
+    kept = list(dict.fromkeys(targeted + usual))[: max(len(targeted), len(usual))]
+    every = (latency.at(each) for latency in curves.latencies for each in PERCENTILES)
+    return [metric for metric in every if metric.title in kept]
 
 
 def curve(curves: Curves, metrics: Sequence[Metric]) -> Table[Point]:

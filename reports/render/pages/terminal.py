@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from deadheat.reports.render.pages.blocks import Block, Code, Fitted, Paragraph, Section
 from deadheat.reports.render.pages.contents import contents
+from deadheat.reports.render.pages.last_lines import WIDTH, last_lines
 from deadheat.reports.render.pages.problems import Problem
 from deadheat.reports.render.pages.table import Column, Table
 from deadheat.reports.render.pages.text import printable
@@ -28,11 +30,25 @@ _STYLES = {
 }
 _NAME_WIDTH = 10
 """Names are folded down to this before a column is given up."""
+_LAST_LINES = 5
 
 
 def render(summary: Summary) -> RenderableType:
     in_turn = sorted(_sections(contents(summary)), key=lambda section: section.turn)
     return render_blocks(block for section in in_turn for block in section.brief)
+
+
+def render_last_lines(summary: Summary, report: Path) -> RenderableType:
+    """The same on every terminal: what fits five lines of 80 columns."""
+    path, ruler = report.absolute(), Console(width=WIDTH)
+    if len(f"Report: {path}") > WIDTH and path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    where = Code(f"Report: {path}", "")
+
+    def fits(paragraphs: list[Paragraph]) -> bool:
+        return sum(len(_text(each.text).wrap(ruler, WIDTH)) for each in paragraphs) < _LAST_LINES
+
+    return render_blocks([Section("", [*last_lines(summary, fits), where])])
 
 
 def render_blocks(blocks: Iterable[Block]) -> RenderableType:

@@ -13,7 +13,7 @@ import pytest
 
 from tests.doubles import tokenizers
 from tests.doubles.cluster import Cluster, can_shift_clocks
-from tests.doubles.command import Outcome, deadheat, spawn, strict_json, until
+from tests.doubles.command import LIVE, Outcome, deadheat, spawn, strict_json, until
 from tests.e2e.test_plugins import PLUG_IN, say
 
 pytestmark = pytest.mark.cluster
@@ -177,7 +177,7 @@ def test_no_engine_outlives_a_killed_driver_and_the_race_resumes(cluster, plan):
 
 def test_an_interrupt_stops_every_node_and_keeps_what_was_measured(cluster, plan):
     plan({"a": ""}, "seconds = 100")
-    child = start(cluster)
+    child = start(cluster, **LIVE)
     wait_for(child, "measuring")
     child.send_signal(signal.SIGINT)
     outcome = finish(child)
@@ -233,7 +233,9 @@ def test_a_lost_nodes_round_is_run_again_elsewhere_whole(cluster, plan):
 
 def test_a_lost_load_worker_fails_its_step(cluster, serve):
     server = serve()
-    child = start(cluster, f"--url {server.url} --bare --rounds 1 --concurrency 4 --seconds 100 --load-workers 2")
+    child = start(
+        cluster, f"--url {server.url} --bare --rounds 1 --concurrency 4 --seconds 100 --load-workers 2", **LIVE
+    )
     wait_for(child, "measuring")
     cluster.kill("second")
     outcome = finish(child)
@@ -259,7 +261,7 @@ def test_two_kinds_of_gpu_are_compared_by_cost(two_nodes, plan):
 def test_a_local_cluster_listens_on_loopback_only_and_reports_no_usage(serve):
     server = serve()
     line = f"run --out out --ray local --url {server.url} --bare --rounds 1 --concurrency 1 --seconds 3"
-    child = spawn(line, env=os.environ | {"RAY_AUTH_TOKEN": secrets.token_hex()})
+    child = spawn(line, env=os.environ | LIVE | {"RAY_AUTH_TOKEN": secrets.token_hex()})
     wait_for(child, "measuring")
     family = [psutil.Process(child.pid), *psutil.Process(child.pid).children(recursive=True)]
     listening = {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"}
