@@ -25,7 +25,7 @@ _MARK_STYLES = {"pass": "green", "FAIL": "red"}
 class Display(Progress):
     def __init__(self) -> None:
         super().__init__()
-        self._console = Console(stderr=True, soft_wrap=True)
+        self._console = Console(stderr=True)
         self._printed_at = awake_s()
         self._owes_time_left = False
         self._ended = threading.Event()
@@ -76,7 +76,7 @@ class Display(Progress):
         self._printed_at = awake_s()
         styled = Text("\n".join(map(printable, text.splitlines())))
         styled.stylize(style, 0, up_to)
-        self._console.print(styled)
+        self._console.print(styled, soft_wrap=True)
 
 
 def show_interrupted(out: Path) -> None:

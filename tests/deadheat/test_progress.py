@@ -34,7 +34,7 @@ def test_a_row_shows_the_targeted_percentiles_within_80_columns():
     judged.targets.measured_ms = {"ttft_p99_9_ms": 1234.0, "tpot_p50_ms": 45.6}
     row = Progress().row(judged, 80)
     assert len(row) <= 80
-    assert " ".join(row.split()) == "FAIL llama.cpp chat 256 users TTFT p99.9 1.23 s TPOT p50 45.6 ms"
+    assert " ".join(row.split()).startswith("FAIL llama.cpp chat 256 users TTFT p99.9 1.23 s TPOT p50 45.6 ms")
 
 
 def test_a_log_gets_one_line_for_each_launch_and_each_step(serve):

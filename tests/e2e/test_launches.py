@@ -66,9 +66,8 @@ def test_an_engines_secrets_reach_it_and_nothing_else(plan, name, monkeypatch):
 def test_a_signal_leaves_no_container(plan, name, docker_client, sent, during):
     stalls = "env = { DOUBLE_NEVER_READY = 1 }" if during == "start-up" else ""
     Path("benchmarks.toml").write_text(plan({name: stalls}, "concurrency = 1\nseconds = 100"))
-    child = spawn(
-        "run --out out", env=os.environ | LIVE, preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL)
-    )  # even under nohup
+    # The signal is heeded even under nohup.
+    child = spawn("run --out out", env=os.environ | LIVE, preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL))
     until(lambda: containers_of(docker_client, name))
     while during == "a step" and "concurrency 1: measuring" not in child.stderr.readline():
         assert child.poll() is None

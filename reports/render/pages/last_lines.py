@@ -10,6 +10,7 @@ from deadheat.reports import units
 from deadheat.reports.render.pages.blocks import Paragraph
 from deadheat.reports.render.pages.curves import Curves, workload_curves
 from deadheat.reports.render.pages.glance import Glance, glance
+from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import COST, Answer, Standing, Verdict
 from deadheat.reports.wording import sentences
@@ -63,13 +64,14 @@ def _sweep_sentence(summary: Summary) -> str:
 
 
 def _endings(summary: Summary, workloads: list[_Workload]) -> Iterator[list[Paragraph]]:
-    """The fullest first. What goes is a further figure, then the rival's price, the later workloads, and the price."""
+    """The fullest first. What goes is a further figure, then other prices, the later workloads, and the price."""
     for count in range(len(workloads), 0, -1):
         shown, rest = workloads[:count], workloads[count:]
         answers = _answers(summary, shown, rest)
         said = " ".join(answer.text for answer in answers)
         cautions = _cautions([c.text for each in workloads for c in each.glance.cautions if c.text not in said])
-        prices = [list(_price(summary, shown, most)) for most in (2, 1)]
+        priced = [standing for each in shown for standing in each.standings[: 1 if workloads[1:] else 2]]
+        prices = [list(_price(summary, priced[:most])) for most in range(len(priced) or 1, 0, -1)]
         if len(workloads) == 1 and not _sweep_sentence(summary):
             prices.insert(0, [*prices[0], *_further_figure(shown[0], prices[0])])
         yield from ([*answers, *price, *cautions] for price in prices)
@@ -92,16 +94,25 @@ def _answers(summary: Summary, shown: Sequence[_Workload], rest: Sequence[_Workl
 
 def _way_on(summary: Summary, workload: _Workload) -> str:
     """Why there is no winner, and what to do about it."""
-    verdict = workload.verdict
-    if not verdict or verdict.outcome not in ("undecided", "invalid"):
+    if not (verdict := workload.verdict):
+        return "" if any(each.requests_per_s for each in workload.standings) else _way_to_a_figure(summary, workload)
+    if verdict.outcome not in ("undecided", "invalid"):
         return ""
     if verdict.reason_code == "within_noise":  # The headline has said why.
         return sentences.next_step(verdict, summary)
     return workload.answer.cautions[0]
 
 
-def _price(summary: Summary, workloads: Sequence[_Workload], most: int) -> Iterator[Paragraph]:
-    standings = [standing for each in workloads for standing in each.standings[: most if len(workloads) == 1 else 1]]
+def _way_to_a_figure(summary: Summary, workload: _Workload) -> str:
+    """For a race of one."""
+    for found in (*summary.capacities, *summary.peaks):
+        if found.workload == workload.answer.workload and found.reason_code:
+            reason = Reason(found.reason_code, found.reason_figures)
+            return reason.next_step if reason.code == "never_met" else f"That is because {reason}. {reason.next_step}"
+    return ""
+
+
+def _price(summary: Summary, standings: Sequence[Standing]) -> Iterator[Paragraph]:
     field = next((field for field in _PRICES if standings and getattr(standings[0], field)), None)
     if not field:
         return

@@ -63,6 +63,10 @@ def test_an_invalid_race_keeps_its_reason_and_next_step_and_quotes_no_price():
     assert (str(reason) in said, reason.next_step in said, "0.370" in said) == (True, True, False)
 
 
+def test_a_race_of_one_that_never_met_its_targets_says_what_to_do():
+    assert Reason("never_met").next_step in ending(curves.race({"vllm": curves.never(2)}))
+
+
 @pytest.mark.parametrize("count", [2, 3, 5])
 def test_every_workload_is_named_and_the_first_is_priced(count):
     names = ("chat", "rag", "code", "agent", "long")[:count]
