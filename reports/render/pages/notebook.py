@@ -15,8 +15,8 @@ from deadheat.reports.render.pages.text import printable
 from deadheat.reports.store.summary import Summary
 
 # Without these classes, Jupyter would typeset whatever lies between two prices in dollars as mathematics.
-_FRAME = Markup('<div class="tex2jax_ignore mathjax_ignore" style="max-width:900px">{}</div>')
-_PICTURE = Markup('<img src="data:image/svg+xml;base64,{}" alt="{}" style="max-width:100%">')
+_FRAME = Markup('<div class="tex2jax_ignore mathjax_ignore">{}</div>')
+_PICTURE = Markup('<img src="data:image/svg+xml;base64,{}" alt="{}" style="width:900px;max-width:100%">')
 
 
 def render(summary: Summary) -> str:
@@ -25,8 +25,8 @@ def render(summary: Summary) -> str:
     said = [study.sentence for study in summary.studies if study.sentence]
     for answer in summary.answers:
         said += [f"{answer.workload}: {answer.sentence}", *(f"Warning: {warning}" for warning in answer.warnings)]
-    cautions = (caution.text for found in glances.values() for caution in found.cautions)
-    said += [f"Warning: {text}" for text in cautions if not any(text in line for line in said)]
+    in_sentences = {text for answer in summary.answers for text in answer.cautions}
+    said += [f"Warning: {c.text}" for found in glances.values() for c in found.cautions if c.text not in in_sentences]
     picture = base64.b64encode(card.render(summary).encode()).decode()
     parts = [
         _PICTURE.format(picture, printable(glances[summary.workloads[0].name].sentence)),
@@ -37,6 +37,6 @@ def render(summary: Summary) -> str:
 
 def render_blocks(blocks: Iterable[Block]) -> str:
     """As the terminal lays them out."""
-    console = Console(file=(text := io.StringIO()), width=100, force_jupyter=False, color_system=None)
+    console = Console(file=(text := io.StringIO()), width=120, force_jupyter=False, color_system=None)
     console.print(terminal.render_blocks(blocks), crop=False)
-    return str(_FRAME.format(Markup("<pre>{}</pre>").format(text.getvalue().strip("\n"))))
+    return str(_FRAME.format(Markup('<pre style="white-space:pre;overflow-x:auto">{}</pre>').format(text.getvalue().strip("\n"))))
