@@ -39,4 +39,8 @@ def render_blocks(blocks: Iterable[Block]) -> str:
     """As the terminal lays them out."""
     console = Console(file=(text := io.StringIO()), width=120, force_jupyter=False, color_system=None)
     console.print(terminal.render_blocks(blocks), crop=False)
-    return str(_FRAME.format(Markup('<pre style="white-space:pre;overflow-x:auto">{}</pre>').format(text.getvalue().strip("\n"))))
+    return str(
+        _FRAME.format(
+            Markup('<pre style="white-space:pre;overflow-x:auto">{}</pre>').format(text.getvalue().strip("\n"))
+        )
+    )
