@@ -152,9 +152,17 @@ def predict(
     return answer(replace(summary, entrants=priced.entrants), question, result._analysis.sample)
 
 
-def publish(*folders: AnyPath, site: AnyPath, with_text: bool = False, with_addresses: bool = False) -> Path:
+def publish(
+    *folders: AnyPath, site: AnyPath, with_text: bool = False, with_addresses: bool = False, with_requests: bool = False
+) -> Path:
     """Add runs to a static site, and return its front page."""
-    return add_to_site([*map(Path, folders)], Path(site), with_text=with_text, with_addresses=with_addresses)
+    return add_to_site(
+        [*map(Path, folders)],
+        Path(site),
+        with_text=with_text,
+        with_addresses=with_addresses,
+        with_requests=with_requests,
+    )
 
 
 def choose_folder(out: AnyPath | None, resume: bool) -> Path:

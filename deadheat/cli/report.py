@@ -88,11 +88,17 @@ def publish(
     site: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, or a site to add to.")],
     with_text: Annotated[bool, Option("--with-text", help="Include prompts, answers and servers' messages.")] = False,
     with_addresses: Annotated[bool, Option("--with-addresses", help="Include host names and local paths.")] = False,
+    with_requests: Annotated[
+        bool, Option("--with-requests", help="Include each request's row, even past 1 MB a run.")
+    ] = False,
 ) -> None:
     """Build a static site of runs, with their reports, their data and each engine's history, or add to one."""
     from deadheat import api
 
-    print(f"Site: {api.publish(*folders, site=site, with_text=with_text, with_addresses=with_addresses).absolute()}")
+    index = api.publish(
+        *folders, site=site, with_text=with_text, with_addresses=with_addresses, with_requests=with_requests
+    )
+    print(f"Site: {index.absolute()}")
 
 
 def _latency_limits(given: list[str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ import msgspec
 
 from deadheat.reports.fairness.setups import setup_of, traffic_of
 from deadheat.reports.intervals import Estimate
+from deadheat.reports.render.site.listing import Listing
 from deadheat.reports.store.run import Entrant, Run
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.verdict.faults import caveat
@@ -45,6 +46,14 @@ class Entry(msgspec.Struct, kw_only=True):
     warnings: int
     files: list[str]
     points: list[Point]
+    listing: Listing | None = None
+    """None if an earlier release published it."""
+    too_large: list[str] = []
+    """Files that were left out for their size."""
+
+    @property
+    def engines(self) -> list[str]:
+        return [f"{point.engine} {point.version}".removesuffix(" unknown") for point in self.points]
 
 
 class Catalogue(msgspec.Struct, kw_only=True):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TypeVar
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec.structs import replace
@@ -14,19 +15,26 @@ from deadheat.reports.accuracy.sheets import SheetReader
 from deadheat.reports.analysis import Analysis
 from deadheat.reports.fairness.setups import hardware_of
 from deadheat.reports.render.export import export
+from deadheat.reports.render.pages import html
 from deadheat.reports.render.pages.heading import title
 from deadheat.reports.render.site.catalogue import Entry, find_points, run_id
+from deadheat.reports.render.site.listing import find_listing
 from deadheat.reports.render.site.places import Places
 from deadheat.reports.render.site.text import withhold_text
 from deadheat.reports.render.tables import requests_table
 from deadheat.reports.store import renaming
 from deadheat.reports.store.folder import RunFolder
 from deadheat.reports.store.run import Run
+from deadheat.reports.store.summary import Summary
 
 _T = TypeVar("_T")
+_MOST_BYTES = 980_000
+"""Of a run's files. With its rows in the index and the catalogue, that is under 1 MB."""
 
 
-def write_entry(folder: RunFolder, run: Run, into: Path, *, with_text: bool, with_addresses: bool) -> Entry:
+def write_entry(
+    folder: RunFolder, run: Run, into: Path, *, plotly: str, with_text: bool, with_addresses: bool, with_requests: bool
+) -> Entry:
     run = replace(run, plan=_without_fingerprints(run.plan))
     places = None if with_addresses else Places(run)
     if places:  # An id is made from its entrant's name, which may be a host's, spelled in a way of its own.
@@ -46,13 +54,17 @@ def write_entry(folder: RunFolder, run: Run, into: Path, *, with_text: bool, wit
         summary.host = replace(summary.host, gpus=[_without(gpu, "uuid") for gpu in summary.host.gpus])
         summary, points = places.hide(summary), places.hide(points)
 
-    files = ["report.md", "steps.csv", "summary.json"]
-    for name in ["report.html", *files]:
-        export(summary, into / name)
+    # All that is shown from here on is made from this summary, so nothing can show what it withholds.
+    files = _write_reports(summary, into, plotly)
     for name, table in tables.items():
         if table.num_rows:
             pq.write_table(_hidden(table, places) if places else table, into / name, compression="zstd")
             files.append(name)
+    is_too_large = not with_requests and sum(path.stat().st_size for path in into.iterdir()) > _MOST_BYTES
+    too_large = [name for name in files if is_too_large and name == "requests.parquet"]
+    for name in too_large:
+        (into / name).unlink()
+        files.remove(name)
     facts = (fact for entrant in summary.entrants for fact in (entrant.model, hardware_of(entrant, summary.host)))
     return Entry(
         id=run_id(run),
@@ -64,7 +76,19 @@ def write_entry(folder: RunFolder, run: Run, into: Path, *, with_text: bool, wit
         warnings=len({warning for answer in summary.answers for warning in answer.warnings}),
         files=files,
         points=points,
+        listing=find_listing(summary),
+        too_large=too_large,
     )
+
+
+def _write_reports(summary: Summary, into: Path, plotly: str) -> list[str]:
+    """Returns the names of those beside the page."""
+    exported = ["card.svg"] * bool(summary.workloads) + ["report.md", "steps.csv"]
+    for name in exported:
+        export(summary, into / name)
+    (into / "summary.json").write_bytes(msgspec.json.encode(summary))  # Indented, it is twice the size.
+    (into / "report.html").write_bytes(html.render(summary, plotly=f"../../{plotly}").encode())
+    return [*exported, "summary.json"]
 
 
 def _without_fingerprints(value: _T) -> _T:

@@ -2,6 +2,8 @@
 
 import tempfile
 from collections.abc import Sequence
+from hashlib import blake2b
+from importlib.resources import files
 from pathlib import Path
 
 import msgspec
@@ -20,33 +22,53 @@ _CATALOGUE = "site.json"
 _OPTIONAL_FILES = ("answers.parquet", "requests.parquet")
 
 
-def add_to_site(paths: Sequence[Path], site: Path, *, with_text: bool, with_addresses: bool) -> Path:
+def add_to_site(
+    paths: Sequence[Path], site: Path, *, with_text: bool, with_addresses: bool, with_requests: bool
+) -> Path:
     _open(site)  # A folder that is no site is refused before any work.
     runs = {run_id(run): (folder, run) for folder in map(RunFolder, paths) for run in [folder.read()]}
     for folder, run in runs.values():
         if damage := next(Analysis(folder, run).damage(), None):  # It would replace a whole copy on the site.
             raise InputError(f"{folder.path} cannot be published: {damage.message}")
+    plotly, script = _plotly()
     with tempfile.TemporaryDirectory() as staged:  # So that a run that cannot be shown leaves the site as it was.
         entries = [
-            write_entry(folder, run, Path(staged, name), with_text=with_text, with_addresses=with_addresses)
+            write_entry(
+                folder,
+                run,
+                Path(staged, name),
+                plotly=plotly,
+                with_text=with_text,
+                with_addresses=with_addresses,
+                # Publishing again does not take away a file that someone may have linked to.
+                with_requests=with_requests or (site / "runs" / name / "requests.parquet").exists(),
+            )
             for name, (folder, run) in runs.items()
         ]
         with locked(site, wait=True):
             catalogue = _open(site)
             # It is a site from its first file on, and never lists a run that it lacks, wherever this is stopped.
             write_whole(site / _CATALOGUE, as_json(catalogue))
+            write_whole(site / plotly, script)
             for name in runs:
                 _put(Path(staged, name), site)
             catalogue.runs = [entry for entry in catalogue.runs if entry.id not in runs] + entries
             write_whole(site / _CATALOGUE, as_json(catalogue))
-            write_whole(site / "index.html", _front_page(catalogue).encode())
+            write_whole(site / "index.html", _front_page(catalogue, plotly).encode())
     return site / "index.html"
 
 
-def _front_page(catalogue: Catalogue) -> str:
+def _plotly() -> tuple[str, bytes]:
+    """It is named for its content, so that after an upgrade each page still gets the one that it was made for."""
+    script = files("plotly").joinpath("package_data/plotly.min.js").read_bytes()
+    return f"plotly-{blake2b(script, digest_size=5).hexdigest()}.min.js", script
+
+
+def _front_page(catalogue: Catalogue, plotly: str) -> str:
     page = templates_of(__package__).get_template("index.html")
     newest_first = sorted(catalogue.runs, key=lambda run: run.started_at, reverse=True)
-    return page.render(runs=newest_first, histories=find_histories(catalogue.runs), quantity=units.quantity)
+    histories = find_histories(catalogue.runs)
+    return page.render(runs=newest_first, histories=histories, plotly=plotly, quantity=units.quantity, some=units.some)
 
 
 def _put(staged: Path, site: Path) -> None:

@@ -1,18 +1,24 @@
 """The static site."""
 
+import html
+import json
+import re
 import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
+from deadheat.loadgen.common.lengths import Lengths
 from deadheat.loadgen.common.tokenizer import Tokenizer
 from deadheat.loadgen.workers.recording import write_recording
 from deadheat.reports.accuracy.sheets import Question, save_questions
 from deadheat.reports.render.site.places import Places
 from deadheat.reports.store.run import AnswerSheet, Task
 from tests.doubles.command import deadheat, strict_json
+from tests.doubles.engine_model import Model
 from tests.doubles.folders import finished_run
+from tests.doubles.model_recording import Shape, record_race, slower
 from tests.doubles.replay import refused, steady
 from tests.doubles.summaries import HOSTILE
 
@@ -75,6 +81,73 @@ def test_text_and_places_are_left_out_unless_asked_for():
     assert pq.read_table(requests)["entrant"].unique().to_pylist() == entrants == ["server-1:8000", "b"]
 
 
+def test_the_card_the_title_and_the_preview_withhold_what_the_page_does():
+    planted_run()
+    for flags, name in [("--with-addresses", "zzbox.acme:8000"), ("", "server-1:8000")]:
+        deadheat(f"publish run --site site {flags}")
+        (folder,), (entry,) = Path("site/runs").iterdir(), strict_json("site/site.json")["runs"]
+        tags, of_index = preview(folder / "report.html"), preview(Path("site/index.html"))
+        shown = [tags["title"], tags["description"], of_index["description"], entry["listing"]["headline"]]
+        assert [text for text in [*shown, (folder / "card.svg").read_text()] if name not in text] == []
+        assert entry["listing"]["headline"] in tags["description"]
+    assert found_on_site([*TEXT, *PLACES]) == []
+
+
+def preview(page):
+    tags = re.findall(r'<meta property="og:(\w+)"[^>]* content="([^"]*)">', page.read_text())
+    return {name: html.unescape(content) for name, content in tags}
+
+
+def bytes_in(folder):
+    return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
+
+
+def added_by(run, flags=""):
+    finished_run("first", {"vllm": [10]}, day=9)
+    deadheat("publish first --site site")
+    before = bytes_in("site")
+    assert deadheat(f"publish {run} --site site {flags}").code == 0
+    return bytes_in("site") - before
+
+
+def test_the_sample_adds_under_a_megabyte_with_all_its_data():
+    assert added_by(Path(__file__).parents[3] / "examples/vllm-vs-tgi-cpu") < 1_000_000
+    assert len(list(Path("site").glob("runs/*/requests.parquet"))) == 2
+
+
+@pytest.mark.long
+def test_a_race_of_gpus_adds_under_a_megabyte():
+    shape = Shape(Lengths.between(256, 768), Lengths.between(128, 384), (1, 16, 128, 512, 768), seconds=20)
+    gpu = Model(decode_s=0.00002, prefill_s=0.00001, max_sequences=1024, batch_tokens=8192)
+    record_race(Path("large"), {"a": gpu, "b": slower(gpu, 1.2)}, {"chat": shape}, slo={"ttft_p95_ms": 500}, rounds=4)
+    assert added_by("large") < 1_000_000
+    assert strict_json("site/site.json")["runs"][1]["too_large"] == ["requests.parquet"]
+
+
+def test_requests_that_do_not_fit_are_published_once_asked_for(monkeypatch):
+    monkeypatch.setattr("deadheat.reports.render.site.entry._MOST_BYTES", 1000)
+    finished_run("a", {"vllm": [10]})
+    for flags, is_there in [("", False), ("--with-requests", True), ("", True)]:
+        deadheat(f"publish a --site site {flags}")
+        (entry,) = strict_json("site/site.json")["runs"]
+        assert {path.name for path in Path("site/runs", entry["id"]).iterdir()} == {"report.html", *entry["files"]}
+        assert ("requests.parquet" in entry["files"], bool(entry["too_large"])) == (is_there, not is_there)
+
+
+def test_adding_to_an_earlier_releases_site_leaves_its_pages_and_its_plotly():
+    old = {"id": "old", "title": "Old", "started_at": "2025-01-01T00:00:00+00:00", "status": "complete", "about": []}
+    old |= {"answers": {"chat": "zzanswer"}, "warnings": 1, "files": [], "points": []}
+    Path("site/runs/old").mkdir(parents=True)
+    Path("site/site.json").write_text(json.dumps({"deadheat_site": 1, "runs": [old]}))
+    kept = [Path("site/runs/old/report.html"), Path("site/plotly-0123456789.min.js")]
+    for path in kept:
+        path.write_text("old")
+    finished_run("a", {"vllm": [10]})
+    assert deadheat("publish a --site site").code == 0
+    assert [path.read_text() for path in kept] == ["old", "old"]
+    assert all(text in Path("site/index.html").read_text() for text in ("runs/old/report.html", "zzanswer"))
+
+
 @pytest.mark.parametrize(
     "text", ["rate 2.5/s", "Qwen/Qwen2.5-7B", "POST /v1/chat/completions", "ghcr.io/org/tgi:3.3.7", "vllm==1.9.0.1"]
 )
@@ -129,7 +202,8 @@ def test_from_disk_the_history_joins_only_like_with_like(browser):
     assert traces == [*(["lines+markers", line] for line in lines), ["markers", [144_000]]]
     assert page.locator(".xtick").all_text_contents() == ["0.9", "0.10", "1.0", f"2 {HOSTILE}"]
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    links = page.locator("article a").evaluate_all("links => links.map(link => link.getAttribute('href'))")
-    assert len(links) == 30
+    links = page.locator("main a").evaluate_all("links => links.map(link => link.getAttribute('href'))")
+    assert len(links) == 35
     assert all(Path("site", link).is_file() for link in links)
-    assert (errors, requests) == ([], [index])
+    (plotly,) = Path("site").absolute().glob("*.js")
+    assert (errors, requests) == ([], [index, plotly.as_uri()])
