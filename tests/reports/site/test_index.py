@@ -46,6 +46,7 @@ def test_without_scripts_it_is_whole_and_newest_first(browser, index):
 
 def test_the_keyboard_sorts_and_filters_it(browser, index):
     page = browser.new_page()
+    page.route("**/plotly-*", lambda route: route.abort())  # The table does not wait for it.
     page.goto(index.as_uri())
     page.get_by_label("Filter").focus()
     for key in ["Tab"] * 4 + ["Enter"]:
