@@ -153,7 +153,7 @@ def predict(
 
 
 def publish(
-    *folders: AnyPath, site: AnyPath, with_text: bool = False, with_addresses: bool = False, with_requests: bool = False
+    *folders: AnyPath, site: AnyPath, with_text: bool = False, with_addresses: bool = False, with_all_data: bool = False
 ) -> Path:
     """Add runs to a static site, and return its front page."""
     return add_to_site(
@@ -161,7 +161,7 @@ def publish(
         Path(site),
         with_text=with_text,
         with_addresses=with_addresses,
-        with_requests=with_requests,
+        with_all_data=with_all_data,
     )
 
 

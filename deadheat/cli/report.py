@@ -88,15 +88,15 @@ def publish(
     site: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, or a site to add to.")],
     with_text: Annotated[bool, Option("--with-text", help="Include prompts, answers and servers' messages.")] = False,
     with_addresses: Annotated[bool, Option("--with-addresses", help="Include host names and local paths.")] = False,
-    with_requests: Annotated[
-        bool, Option("--with-requests", help="Include each request's row, even past 1 MB a run.")
+    with_all_data: Annotated[
+        bool, Option("--with-all-data", help="Include every data file, even past 1 MB a run.")
     ] = False,
 ) -> None:
     """Build a static site of runs, with their reports, their data and each engine's history, or add to one."""
     from deadheat import api
 
     index = api.publish(
-        *folders, site=site, with_text=with_text, with_addresses=with_addresses, with_requests=with_requests
+        *folders, site=site, with_text=with_text, with_addresses=with_addresses, with_all_data=with_all_data
     )
     print(f"Site: {index.absolute()}")
 

@@ -49,7 +49,7 @@ class Entry(msgspec.Struct, kw_only=True):
     listing: Listing | None = None
     """None if an earlier release published it."""
     too_large: list[str] = []
-    """Files that were left out for their size."""
+    """Files that were left out or compressed for their size."""
 
     @property
     def engines(self) -> list[str]:

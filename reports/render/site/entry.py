@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Container
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +21,7 @@ from deadheat.reports.render.pages.heading import title
 from deadheat.reports.render.site.catalogue import Entry, find_points, run_id
 from deadheat.reports.render.site.listing import find_listing
 from deadheat.reports.render.site.places import Places
+from deadheat.reports.render.site.size import REQUESTS, SUMMARY, shrink
 from deadheat.reports.render.site.text import withhold_text
 from deadheat.reports.render.tables import requests_table
 from deadheat.reports.store import renaming
@@ -28,12 +30,10 @@ from deadheat.reports.store.run import Run
 from deadheat.reports.store.summary import Summary
 
 _T = TypeVar("_T")
-_MOST_BYTES = 980_000
-"""Of a run's files. With its rows in the index and the catalogue, that is under 1 MB."""
 
 
 def write_entry(
-    folder: RunFolder, run: Run, into: Path, *, plotly: str, with_text: bool, with_addresses: bool, with_requests: bool
+    folder: RunFolder, run: Run, into: Path, *, plotly: str, with_text: bool, with_addresses: bool, keep: Container[str]
 ) -> Entry:
     run = replace(run, plan=_without_fingerprints(run.plan))
     places = None if with_addresses else Places(run)
@@ -43,7 +43,7 @@ def write_entry(
     analysis = Analysis(folder, replace(run, launches=[replace(launch, log=None) for launch in run.launches]))
     summary = _without_fingerprints(analysis.summary())  # Only now: they tell the entrants' hidden settings apart.
     points = list(find_points(summary))
-    tables = {"requests.parquet": requests_table(analysis)}
+    tables = {REQUESTS: requests_table(analysis)}
     if with_text:
         tables["answers.parquet"] = _answers(folder, run)
     else:
@@ -55,16 +55,11 @@ def write_entry(
         summary, points = places.hide(summary), places.hide(points)
 
     # All that is shown from here on is made from this summary, so nothing can show what it withholds.
-    files = _write_reports(summary, into, plotly)
+    _write_reports(summary, into, plotly)
     for name, table in tables.items():
         if table.num_rows:
             pq.write_table(_hidden(table, places) if places else table, into / name, compression="zstd")
-            files.append(name)
-    is_too_large = not with_requests and sum(path.stat().st_size for path in into.iterdir()) > _MOST_BYTES
-    too_large = [name for name in files if is_too_large and name == "requests.parquet"]
-    for name in too_large:
-        (into / name).unlink()
-        files.remove(name)
+    too_large = shrink(into, keep)
     facts = (fact for entrant in summary.entrants for fact in (entrant.model, hardware_of(entrant, summary.host)))
     return Entry(
         id=run_id(run),
@@ -74,21 +69,18 @@ def write_entry(
         about=list(dict.fromkeys(filter(None, facts))),
         answers={answer.workload: answer.sentence for answer in summary.answers},
         warnings=len({warning for answer in summary.answers for warning in answer.warnings}),
-        files=files,
+        files=sorted(path.name for path in into.iterdir() if path.name != "report.html"),
         points=points,
         listing=find_listing(summary),
         too_large=too_large,
     )
 
 
-def _write_reports(summary: Summary, into: Path, plotly: str) -> list[str]:
-    """Returns the names of those beside the page."""
-    exported = ["card.svg"] * bool(summary.workloads) + ["report.md", "steps.csv"]
-    for name in exported:
+def _write_reports(summary: Summary, into: Path, plotly: str) -> None:
+    for name in ["report.md", "steps.csv", *(["card.svg"] if summary.workloads else [])]:
         export(summary, into / name)
-    (into / "summary.json").write_bytes(msgspec.json.encode(summary))  # Indented, it is twice the size.
+    (into / SUMMARY).write_bytes(msgspec.json.encode(summary))  # Indents would only add bytes.
     (into / "report.html").write_bytes(html.render(summary, plotly=f"../../{plotly}").encode())
-    return [*exported, "summary.json"]
 
 
 def _without_fingerprints(value: _T) -> _T:

@@ -15,15 +15,16 @@ from deadheat.reports.render.pages.templating import templates_of
 from deadheat.reports.render.site.catalogue import FORMAT, Catalogue, run_id
 from deadheat.reports.render.site.entry import write_entry
 from deadheat.reports.render.site.history import find_histories
+from deadheat.reports.render.site.size import PACKED_SUMMARY, REQUESTS, SUMMARY
 from deadheat.reports.store.folder import RunFolder, as_json, locked
 from deadheat.reports.store.writing import write_whole
 
 _CATALOGUE = "site.json"
-_OPTIONAL_FILES = ("answers.parquet", "requests.parquet")
+_OPTIONAL_FILES = ("answers.parquet", REQUESTS, SUMMARY, PACKED_SUMMARY)
 
 
 def add_to_site(
-    paths: Sequence[Path], site: Path, *, with_text: bool, with_addresses: bool, with_requests: bool
+    paths: Sequence[Path], site: Path, *, with_text: bool, with_addresses: bool, with_all_data: bool
 ) -> Path:
     _open(site)  # A folder that is no site is refused before any work.
     runs = {run_id(run): (folder, run) for folder in map(RunFolder, paths) for run in [folder.read()]}
@@ -41,7 +42,7 @@ def add_to_site(
                 with_text=with_text,
                 with_addresses=with_addresses,
                 # Publishing again does not take away a file that someone may have linked to.
-                with_requests=with_requests or (site / "runs" / name / "requests.parquet").exists(),
+                keep=[file for file in (REQUESTS, SUMMARY) if with_all_data or (site / "runs" / name / file).exists()],
             )
             for name, (folder, run) in runs.items()
         ]

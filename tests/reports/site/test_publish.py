@@ -1,5 +1,6 @@
 """The static site."""
 
+import gzip
 import html
 import json
 import re
@@ -124,14 +125,18 @@ def test_a_race_of_gpus_adds_under_a_megabyte():
     assert strict_json("site/site.json")["runs"][1]["too_large"] == ["requests.parquet"]
 
 
-def test_requests_that_do_not_fit_are_published_once_asked_for(monkeypatch):
-    monkeypatch.setattr("deadheat.reports.render.site.entry._MOST_BYTES", 1000)
+def test_data_that_does_not_fit_is_published_once_asked_for(monkeypatch):
+    monkeypatch.setattr("deadheat.reports.render.site.size._MOST_BYTES", 1000)
     finished_run("a", {"vllm": [10]})
-    for flags, is_there in [("", False), ("--with-requests", True), ("", True)]:
+    whole, summaries = {"requests.parquet", "summary.json"}, set()
+    for flags, data in [("", {"summary.json.gz"}), ("--with-all-data", whole), ("", whole)]:
         deadheat(f"publish a --site site {flags}")
         (entry,) = strict_json("site/site.json")["runs"]
-        assert {path.name for path in Path("site/runs", entry["id"]).iterdir()} == {"report.html", *entry["files"]}
-        assert ("requests.parquet" in entry["files"], bool(entry["too_large"])) == (is_there, not is_there)
+        files = {path.name: path.read_bytes() for path in Path("site/runs", entry["id"]).iterdir()}
+        assert {*files} - {"report.html"} == {*entry["files"]} == {"card.svg", "report.md", "steps.csv", *data}
+        assert {*entry["too_large"]} == whole - data
+        summaries.add(files.get("summary.json") or gzip.decompress(files["summary.json.gz"]))
+    assert len(summaries) == 1
 
 
 def test_adding_to_an_earlier_releases_site_leaves_its_pages_and_its_plotly():
