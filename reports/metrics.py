@@ -60,6 +60,8 @@ class LatencyMetric:
     definition: str
     measure_ns: Callable[[Replies], Array] | None
     """None for the gaps between chunks, which are pooled over requests."""
+    as_felt: str = ""
+    """What it means to a user, as the title of its chart."""
     if_absent: Literal["skip", "whole_reply", "miss"] = "skip"
     """How a target judges a successful reply that has no such time."""
     per_token: bool = False
@@ -96,6 +98,7 @@ _ROWS = [
         label="TTFT",
         title="Time to first token",
         in_words="time to first token",
+        as_felt="How long a user waits for a reply to start",
         definition="Time to first token: from a request's start to its first generated output. At a set rate, "
         "a request starts when it was due, so time spent waiting to be sent counts.",
         measure_ns=lambda replies: replies.wait_for(0),
@@ -107,6 +110,7 @@ _ROWS = [
         label="First answer",
         title="Time to the answer",
         in_words="time to the answer's first token",
+        as_felt="How long a user waits for the reasoning to end",
         definition="From a request's start to its first output that is not reasoning. A reply that never came to its "
         "answer is in no percentile, and misses a target. It is shown where it differs from TTFT, or has a target.",
         measure_ns=lambda replies: replies.wait_for(replies.reasoning_chunks),
@@ -118,6 +122,7 @@ _ROWS = [
         label="ITL",
         title="Inter-token latency",
         in_words="gap between tokens",
+        as_felt="How long a reply pauses between tokens",
         definition="Inter-token latency: each gap between two chunks of output, pooled over requests. "
         "These are the stalls that a reader sees.",
         measure_ns=None,
@@ -128,6 +133,7 @@ _ROWS = [
         label="TPOT",
         title="Time per output token",
         in_words="time per output token",
+        as_felt="How long each token of a reply takes, on average",
         definition="Time per output token: for each request, the time from its first output to its last, "
         "divided by the tokens after the first chunk.",
         measure_ns=_time_per_token,
@@ -142,6 +148,7 @@ _ROWS = [
         label="E2E",
         title="End-to-end latency",
         in_words="time for a whole reply",
+        as_felt="How long a whole reply takes",
         definition="End to end: the time that a whole request took.",
         measure_ns=lambda replies: replies.duration_ns,
         headline=False,

@@ -99,5 +99,8 @@ def test_the_first_answer_is_shown_only_where_it_says_more_than_ttft(reply, slo,
     (curves,) = workload_curves(summary)
     for table in (results.overview(curves), results.step_speed(curves)):
         assert ("First answer p95" in [column.title for column in table.columns]) == shown
-    assert ("Time to the answer" in [chart.title for chart in charts.of_workload(curves)]) == shown
+    assert (
+        any("Time to the answer" in chart.hint for some in charts.of_workload(summary, curves) for chart in some)
+        == shown
+    )
     assert ("first_answer" in [field[0].name for field in what_if.fields(summary, curves.workload)]) == shown

@@ -11,8 +11,9 @@ from deadheat.reports.store.scores import AccuracyGap, AccuracyScore, Depth, Run
 from deadheat.reports.store.summary import Summary
 
 _METHOD = (
-    "Answers are greedy, untimed, and graded by rule. Under a score is its 95% interval over questions; rounds repeat "
-    "the questions, and do not narrow it. A request that failed is a wrong answer."
+    "Each entrant answers the same questions, untimed and always with its likeliest token, and a rule grades them. "
+    "Under a score is its 95% interval: where the score on many more such questions should lie. Rounds repeat the "
+    "questions, and do not narrow it. A request that failed is a wrong answer."
 )
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(["held", "whole", "takes_all"], "good"),
@@ -25,6 +26,7 @@ _GROUNDING = {
     "refused_without_evidence": ("Refused", "no evidence"),
     "refused_with_evidence": ("Refused", "with evidence"),
 }
+_FATES = {"whole": "read whole", "cut": "cut short", "answered": "answered, perhaps cut"}
 _MOST_SENTENCES = 6
 
 
@@ -42,7 +44,7 @@ def _task(summary: Summary, task: Task) -> Section | None:
     said = gaps if len(gaps) <= _MOST_SENTENCES else [gap for gap in gaps if gap.worse][:_MOST_SENTENCES]
     findings = [Paragraph(found.sentence, _TONES.get(found.outcome)) for group in (said, cuts) for found in group]
     figures = _rungs([(found.entrant, rung) for found in cuts for rung in found.rungs]) if cuts else _scores(scores)
-    pairs = Section("Agreement", [_pairs(gaps)], fold="open" if len(gaps) < 4 else "closed")
+    pairs = Section("How often the replies were the same", [_pairs(gaps)], fold="open" if len(gaps) < 4 else "closed")
     description = " ".join([task.description, *task.notes])
     brief = Section(task.name, [Fitted(figures), *findings, *_agreements(gaps)], description=description)
     return Section(task.name, [*findings, figures, pairs], description=description, brief=[brief])
@@ -61,14 +63,14 @@ def _scores(scores: list[AccuracyScore]) -> Table[AccuracyScore]:
 
     figures: list[Column[AccuracyScore]] = [
         *(Column(title, grounding(field), unit) for field, (title, unit) in _GROUNDING.items()),
-        Column("Repeats", lambda found: units.share(found.repeatable), "each round"),
+        Column("Same reply", lambda found: units.share(found.repeatable), "each round"),
     ]
     columns: list[Column[AccuracyScore]] = [
         ENTRANT,
         Column("Score", score),
         Column("Questions", lambda found: f"{found.questions:,}"),
         *with_figures(figures, scores),
-        Column("Capped", lambda found: units.share(found.capped / found.requests)),
+        Column("Cut off", lambda found: units.share(found.capped / found.requests), "by the limit"),
         Column("Failed", failed),
     ]
     return Table(columns, scores)
@@ -76,7 +78,7 @@ def _scores(scores: list[AccuracyScore]) -> Table[AccuracyScore]:
 
 def _pairs(gaps: list[AccuracyGap]) -> Table[AccuracyGap]:
     def outcome(gap: AccuracyGap) -> Cell:
-        said = {"worse": f"{gap.worse} is worse", "held": "held", "too_few": "too few to tell"}
+        said = {"worse": f"{gap.worse} is worse", "held": "neither is worse", "too_few": "too few to tell"}
         return Cell(said[gap.outcome], tone=_TONES[gap.outcome])
 
     def parting(gap: AccuracyGap) -> Cell | str:
@@ -100,7 +102,7 @@ def _rungs(rows: list[tuple[str, Rung]]) -> Table[tuple[str, Rung]]:
         return Column("Recall", lambda row: units.share(row[1].recalled.get(place)), place)
 
     def fate(rung: Rung) -> Cell:
-        return Cell(rung.fate, [rung.error] if rung.error else [], _TONES.get(rung.fate))
+        return Cell(_FATES.get(rung.fate, rung.fate), [rung.error] if rung.error else [], _TONES.get(rung.fate))
 
     columns: list[Column[tuple[str, Rung]]] = [
         words("Entrant", lambda row: entrant_cell(row[0])),

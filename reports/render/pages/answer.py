@@ -8,7 +8,6 @@ from deadheat.reports.render.pages.featured import featured_ids
 from deadheat.reports.render.pages.table import ENTRANT, Cell, Column, Table, with_figures, words
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import Standing, Verdict
-from deadheat.reports.units import Load
 from deadheat.reports.wording.sentences import load_of
 
 METHOD = (
@@ -39,19 +38,6 @@ def standings(summary: Summary, workload: str) -> Table[Standing]:
     if any(standing.precision for standing in rows):
         columns.append(words("Weights", lambda standing: standing.precision or "not known"))
     return Table(columns, rows)
-
-
-def landmarks(summary: Summary, workload: str) -> Table[Standing]:
-    def load(found: Load | None) -> str:
-        return units.load(found) if found else "not reached"
-
-    columns: list[Column[Standing]] = [
-        ENTRANT,
-        words("Knee", lambda standing: load(standing.knee)),
-        words("Queues from", lambda standing: load(standing.queues_from)),
-        Column("Sustained", lambda standing: units.number(standing.sustained_requests_per_s), "requests per s"),
-    ]
-    return Table(columns, [row for row in _rows(summary, workload) if row.load_kind])
 
 
 def pairs(summary: Summary, workload: str) -> Table[Verdict]:

@@ -1,8 +1,7 @@
-"""The table of a workload's parts: the workloads of a mix, the turns, or the phases of a ramp or a spike."""
+"""A workload's parts: the workloads of a mix, the turns, or the phases of a ramp or a spike."""
 
 from collections import defaultdict
 from dataclasses import replace
-from operator import attrgetter
 
 import msgspec
 
@@ -10,7 +9,7 @@ from deadheat.reports import units
 from deadheat.reports.metrics import LATENCIES, Metric
 from deadheat.reports.render.pages import results
 from deadheat.reports.render.pages.curves import PER_SECOND, Curves, Point
-from deadheat.reports.render.pages.table import Table, words
+from deadheat.reports.render.pages.table import Table
 from deadheat.reports.store.summary import Part, Step
 
 _CACHED = Metric("Cached", "share", lambda step: step.cached_share, units.share)
@@ -19,18 +18,23 @@ _PROMPT = Metric(
 )
 
 
-def by_part(curves: Curves) -> Table[Point]:
+def parts(curves: Curves) -> list[Point]:
     """Each part is gathered over rounds as if it were a step of its own."""
-    rows = []
+    found = []
     for point in curves.points:
         steps = defaultdict(list)
         for step in point.steps:
             for part in step.parts:
-                steps[f"turn {part.name}" if part.kind == "turn" else part.name].append(_as_step(step, part))
-        rows += [replace(point, steps=own, part=name) for name, own in steps.items()]
+                turn = int(part.name) if part.kind == "turn" else None
+                steps[f"turn {turn}" if turn else part.name, turn].append(_as_step(step, part))
+        found += [replace(point, steps=own, part=name, turn=turn) for (name, turn), own in steps.items()]
+    return found
+
+
+def by_part(curves: Curves) -> Table[Point]:
     metrics = [*curves.headline, LATENCIES["e2e"].at("p50"), PER_SECOND, _PROMPT, _CACHED]
-    place = [*results.place(curves), words("Part", attrgetter("part"))]
-    return Table([*place, *map(results.over_rounds, metrics), *results.REQUEST_COUNTS], rows)
+    table = results.curve(replace(curves, points=parts(curves)), metrics)
+    return Table([*table.columns, *results.REQUEST_COUNTS], table.rows)
 
 
 def _as_step(step: Step, part: Part) -> Step:

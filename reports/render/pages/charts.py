@@ -3,36 +3,27 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from deadheat.reports import units
-from deadheat.reports.metrics import LATENCIES, PERCENTILES, Metric, parse_targets
-from deadheat.reports.render.pages import results
+from deadheat.reports.metrics import LATENCIES, PERCENTILES, LatencyMetric, Metric, parse_targets
+from deadheat.reports.render.pages import breakdown, plain, results
 from deadheat.reports.render.pages.curves import PER_SECOND, Curves, Point
 from deadheat.reports.render.pages.table import Table
 from deadheat.reports.render.pages.text import printable
-from deadheat.reports.store.summary import Step, Summary
+from deadheat.reports.store.summary import Summary
 from deadheat.reports.units import Load
 
 _LOAD_AXES = {
-    "concurrency": "Concurrency (requests in flight)",
+    "concurrency": "Users at once",
     "rate": "Rate (requests per second)",
-    "speed": "Speed (× the trace's own)",
+    "speed": "Replay speed (× the trace's own)",
 }
 _LOG_ABOVE = 30
 """When the highest value is this many times the lowest, a linear axis flattens the low loads."""
 _MOST_TICKS = 9
-_LEAST_GAP = 1.4
-"""Between loads closer than this, a line would show how launches differ more than what load does."""
-_PER_USER = Metric(
-    "Tokens",
-    "per s per user",
-    lambda step: 1000 / step.tpot_ms.p50 if step.tpot_ms.p50 else None,
-    units.number,
-    percentile="p50",
-)
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class Chart:
         metrics = (metric for axes in self.views.values() for metric in axes if metric)
         return results.curve(self.curves, list(dict.fromkeys(metrics)))
 
-    @property
+    @cached_property
     def figure(self) -> dict[str, Any]:
         return {"views": {name: self._view(x, y) for name, (x, y) in self.views.items()}}
 
@@ -59,7 +50,7 @@ class Chart:
             by_entrant[point.entrant].append(self._dot(point, x, y))
         drawn = [dot for dots in by_entrant.values() for dot in dots if dot["y"] is not None]
         return {
-            "x": self._axis(x, [dot["x"] for dot in drawn]) if x else self._load_axis,
+            "x": self._axis(x, [dot["x"] for dot in drawn]) if x else self._base_axis,
             "y": self._axis(y, [dot[end] for dot in drawn for end in ("low", "high")]),
             "empty": not drawn,
             "curves": [{"entrant": entrant, "dots": dots} for entrant, dots in by_entrant.items()],
@@ -69,13 +60,12 @@ class Chart:
         targets = parse_targets(self.curves.workload.slo)
         limit = next((t.limit_ms for t in targets if t.title == metric.title), None)
         values = [*values, limit] if limit else values
-        spreads = metric.unit == "ms" or metric.title == "Cost"
-        log = bool(spreads and values and 0 < min(values) * _LOG_ABOVE < max(values))
+        log = bool(metric.unit == "ms" and values and 0 < min(values) * _LOG_ABOVE < max(values))
         title = f"{metric.title} (ms)" if metric.unit == "ms" else f"{metric.title} {metric.unit}"
         return {"title": title + (", log scale" if log else ""), "log": log, "target": limit}
 
     @cached_property
-    def _load_axis(self) -> dict[str, Any]:
+    def _base_axis(self) -> dict[str, Any]:
         """Searched loads crowd together, so a tick is kept only if there is room, the listed loads first."""
         points = sorted(self.curves.points, key=lambda point: not _is_listed(point))
         levels = [point.level for point in points]
@@ -92,26 +82,18 @@ class Chart:
             "labels": list(map(units.level, ticks)),
         }
 
-    @cached_property
-    def _on_the_line(self) -> dict[str, list[float]]:
-        """Each entrant's listed loads, and the searched ones that have room, those of the most launches first."""
-        levels: dict[str, list[float]] = defaultdict(list)
-        for point in sorted(self.curves.points, key=lambda point: (not _is_listed(point), -len(point.measured))):
-            gaps = (max(point.level / level, level / point.level) for level in levels[point.entrant])
-            if _is_listed(point) or all(gap >= _LEAST_GAP for gap in gaps):
-                levels[point.entrant].append(point.level)
-        return levels
+    def _along(self, point: Point) -> float | None:
+        return point.level
 
     def _dot(self, point: Point, x: Metric | None, y: Metric) -> dict[str, Any]:
-        apart = point.level not in self._on_the_line[point.entrant]
         spread, across = point.spread(y), point.spread(x) if x else None
         if not spread or (x and not across):
             # A load with no figure stays in, as a gap: a line across it would invent one.
-            return {"x": None if x else point.level, "y": None, "apart": apart}
-        doubts = [*point.flags, *point.left_out]
+            return {"x": None if x else self._along(point), "y": None}
+        doubts = point.doubts
         unsure = spread.unsure or bool(across and across.unsure)
         lines = [
-            f"{point.entrant} at {units.load(point.load)}",
+            f"{point.entrant} at {plain.load(point.load)}" + (f", {point.part}" if point.part else ""),
             *([f"{x.title}: {x.write(across.median)} {x.unit}"] if x and across else []),
             f"{y.title}: {y.write(spread.median)} {y.unit}",
             f"{y.write(spread.low)}–{y.write(spread.high)} over {spread.launches} launches"
@@ -122,57 +104,85 @@ class Chart:
             *doubts,
         ]
         return {
-            "x": across.median if across else point.level,
+            "x": across.median if across else self._along(point),
             "y": spread.median,
             "low": spread.low,
             "high": spread.high,
             "unsure": unsure,
-            "apart": apart,
             "knee": self.knees.get(point.entrant) == point.load,
-            "label": units.level(point.level) if x else "",
+            "label": units.level(point.level) if x and point.level in self._base_axis["ticks"] else "",
             "mark": ("×" if point.failed else "") + ("!" if doubts else ""),
             "hover": list(map(printable, lines)),
         }
 
 
-def of_workload(curves: Curves) -> list[Chart]:
-    """Against load."""
-    if not curves.has_data:
-        return []
-    targeted = {target.latency for target in parse_targets(curves.workload.slo)}
+class _ByTurn(Chart):
+    """Its points are the turns of a conversation, at one load."""
+
+    @cached_property
+    def _base_axis(self) -> dict[str, Any]:
+        last = max(point.turn or 1 for point in self.curves.points)
+        ticks = list(range(1, last + 1, math.ceil(last / _MOST_TICKS)))
+        return {"title": "Turn of the conversation", "free": True, "ticks": ticks, "labels": list(map(str, ticks))}
+
+    def _along(self, point: Point) -> float | None:
+        return point.turn
+
+
+def of_workload(summary: Summary, curves: Curves) -> tuple[list[Chart], list[Chart]]:
+    """The charts that every reader sees, and those that are folded away."""
+    targeted = {LATENCIES["ttft"], *(target.latency for target in parse_targets(curves.workload.slo))}
+    first = [
+        *(of_latency(curves, latency) for latency in curves.latencies if latency in targeted),
+        *of_throughput(curves),
+        *by_turn(curves),
+    ]
+    rest = [
+        *with_knee(summary, curves),
+        *(of_latency(curves, latency) for latency in curves.latencies if latency not in targeted),
+    ]
+    spare = len(first) % 2  # They stand two to a row.
+    return first + rest[:spare], rest[spare:]
+
+
+def of_latency(curves: Curves, latency: LatencyMetric) -> Chart:
+    hint = f"{latency.title} ({latency.label}). Lower is better."
+    return Chart(latency.as_felt or latency.title, hint, curves, _at_each_percentile(latency))
+
+
+def of_throughput(curves: Curves) -> list[Chart]:
     return [
-        *(
-            Chart(latency.title, "lower is better", curves, {each: (None, latency.at(each)) for each in PERCENTILES})
-            for latency in curves.latencies
-            if latency.headline or latency in targeted
-        ),
-        *(Chart(f"Output tokens {y.unit}", "higher is better", curves, {"only": (None, y)}) for y in curves.hourly),
+        Chart("How much gets written in all", f"Output {y.in_words}. Higher is better.", curves, {"only": (None, y)})
+        for y in curves.hourly
     ]
 
 
-def trade_offs(summary: Summary, curves: Curves) -> list[Chart]:
-    """One figure against another, with a dot for each load."""
-    if not curves.has_data:
+def by_turn(curves: Curves) -> list[Chart]:
+    """At the heaviest load that met the targets, or else the lightest: in a queue, every turn waits alike."""
+    at_load = defaultdict(list)
+    for point in breakdown.parts(curves):
+        if point.turn:
+            at_load[point.load].append(point)
+    entrants = {load: {point.entrant for point in own if point.measured} for load, own in at_load.items()}
+    if not (most := max(map(len, entrants.values()), default=0)):
         return []
-    knees = {each.entrant: each.knee for each in summary.standings if each.workload == curves.workload.name}
-    prices = {entrant.id: entrant.price_per_hour for entrant in summary.entrants}
-
-    def per_million(step: Step) -> float | None:
-        price = prices[step.entrant]
-        return price / step.tokens_per_hour * 1e6 if price and step.tokens_per_hour else None
-
-    cost = Metric("Cost", "per 1M output tokens", per_million, units.number)
-    by_throughput = {each: (PER_SECOND, LATENCIES["e2e"].at(each)) for each in PERCENTILES}
-    by_latency = {each: (LATENCIES["ttft"].at(each), cost) for each in PERCENTILES}
-    charts = [
-        Chart("Latency against throughput", "lower right is better", curves, by_throughput, knees),
-        Chart("Cost against latency", "lower left is better", curves, by_latency),
-        *(
-            Chart("Throughput against each user's speed", "upper right is better", curves, {"only": (_PER_USER, y)})
-            for y in curves.hourly
-        ),
+    shared = [load for load in at_load if len(entrants[load]) == most]
+    load = max((load for load in shared if all(map(_met_targets, at_load[load]))), default=min(shared))
+    hint = f"Time to first token at {plain.load(load)}. Each turn sends the whole conversation again. Lower is better."
+    turns = replace(curves, points=sorted(at_load[load], key=lambda point: point.turn or 0))
+    return [
+        _ByTurn("How the wait grows as a conversation goes on", hint, turns, _at_each_percentile(LATENCIES["ttft"]))
     ]
-    return [chart for chart in charts if _has_dots(chart)]
+
+
+def with_knee(summary: Summary, curves: Curves) -> list[Chart]:
+    knees = {each.entrant: each.knee for each in summary.standings if each.workload == curves.workload.name}
+    hint = "Time for a whole reply (E2E) against output, with a dot for each load. Lower right is better."
+    if any(knees.values()):
+        hint += " The ring is the knee, past which more load adds more wait than output."
+    views = _at_each_percentile(LATENCIES["e2e"], against=PER_SECOND)
+    has_dots = any(point.spread(PER_SECOND) and point.spread(views["p50"][1]) for point in curves.points)
+    return [Chart("What more output costs in waiting", hint, curves, views, knees)] if has_dots else []
 
 
 def first_percentile(curves: Curves) -> str:
@@ -181,10 +191,22 @@ def first_percentile(curves: Curves) -> str:
     return next((each for each in wanted if each in PERCENTILES), "p50")
 
 
+def marks(charts: list[Chart]) -> set[str]:
+    """Which of ○, × and ! the charts use, so that their key explains no others."""
+    views = (view for chart in charts for view in chart.figure["views"].values())
+    dots = [dot for view in views for curve in view["curves"] for dot in curve["dots"] if dot["y"] is not None]
+    return {mark for dot in dots for mark in dot["mark"] + "○" * dot["unsure"]}
+
+
+def _at_each_percentile(
+    latency: LatencyMetric, against: Metric | None = None
+) -> dict[str, tuple[Metric | None, Metric]]:
+    return {each: (against, latency.at(each)) for each in PERCENTILES}
+
+
 def _is_listed(point: Point) -> bool:
     return any(step.role == "listed" for step in point.steps)
 
 
-def _has_dots(chart: Chart) -> bool:
-    x, y = next(iter(chart.views.values()))
-    return any(x and point.spread(x) and point.spread(y) for point in chart.curves.points)
+def _met_targets(point: Point) -> bool:
+    return all(step.targets and step.targets.met for step in point.measured)

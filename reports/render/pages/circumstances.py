@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from deadheat.engines.common.settings import SettingOutcome
 from deadheat.reports import units
+from deadheat.reports.metrics import parse_targets
+from deadheat.reports.render.pages import plain
 from deadheat.reports.render.pages.featured import featured
 from deadheat.reports.render.pages.table import ENTRANT, Cell, Column, Table, Tone, entrant_cell, words
 from deadheat.reports.store.rounds import Rounds
@@ -17,12 +19,12 @@ from deadheat.reports.store.summary import Check, Summary
 
 _SETTING_STATUS: dict[str, tuple[str, Tone | None]] = {
     "confirmed": ("confirmed", "good"),
-    "differs": ("differs", "bad"),
-    "unconfirmed": ("unconfirmed", "doubt"),
-    "not_expressible": ("not expressible", "bad"),
-    "default": ("not in the plan", None),
+    "differs": ("not as asked", "bad"),
+    "unconfirmed": ("not confirmed", "doubt"),
+    "not_expressible": ("cannot be set", "bad"),
+    "default": ("its own default", None),
 }
-_USERS = {"staggered": "users staggered", "waves": "users start together, in waves"}
+_USERS = {"staggered": "users start one after another", "waves": "users start together, in waves"}
 _STOPPED: dict[Stopped, str] = {
     "decided": "another could not have changed the answer",
     "budget": "another would not have fitted",
@@ -62,23 +64,25 @@ def budget(summary: Summary) -> str | None:
 
 
 def checks(summary: Summary) -> Table[Check]:
+    """Those that failed come first."""
+    workload: Column[Check] = words("Workload", lambda check: check.workload)
     columns: list[Column[Check]] = [
-        words("Check", lambda check: check.name),
-        words("Workload", lambda check: check.workload),
+        words("Check", lambda check: plain.check(check.name).requires),
+        *([workload] if len(summary.workloads) > 1 else []),
         words(
             "Result",
             lambda check: Cell("passed", tone="good") if check.passed else Cell("failed", tone="bad"),
         ),
         words("What was seen", lambda check: check.message),
     ]
-    return Table(columns, summary.checks)
+    return Table(columns, sorted(summary.checks, key=lambda check: check.passed))
 
 
 def settings(summary: Summary) -> Table[str]:
     """A row for each setting and a column for each entrant."""
     launches = _launches(summary)
     names = dict.fromkeys(outcome.name for launch in launches for outcome in launch.settings)
-    columns: list[Column[str]] = [words("Setting", lambda name: name)]
+    columns: list[Column[str]] = [words("Setting", _setting_name)]
     for entrant in featured(summary):
         own = [launch for launch in launches if launch.entrant == entrant.id]
         columns.append(words(entrant.id, partial(_setting, own)))
@@ -88,9 +92,9 @@ def settings(summary: Summary) -> Table[str]:
 def entrants(summary: Summary) -> Table[Entrant]:
     columns: list[Column[Entrant]] = [
         words("Entrant", lambda entrant: entrant_cell(entrant.id)),
-        words("Adapter", lambda entrant: entrant.adapter),
+        words("Engine", lambda entrant: entrant.adapter),
         words("Version", lambda entrant: entrant.version or "unknown"),
-        words("Runtime", lambda entrant: entrant.runtime),
+        words("Started as", lambda entrant: entrant.runtime),
         words("Model", lambda entrant: entrant.model or units.MISSING),
         words("Runs on", lambda entrant: Cell(_hardware(entrant), entrant.efficiency_notes)),
         Column("Price", lambda entrant: units.number(entrant.price_per_hour), "per hour"),
@@ -133,7 +137,7 @@ def workloads(summary: Summary) -> Table[Workload]:
         words("Prompts", _prompts),
         words("Tokenizer", lambda workload: workload.tokenizer or "none, so prompt lengths are approximate"),
         Column("Temperature", lambda workload: units.level(workload.temperature)),
-        words("Ignores EOS", lambda workload: "yes" if workload.ignore_eos else "no"),
+        words("Reply length forced", lambda workload: "yes" if workload.ignore_eos else "no"),
         words("Targets", _targets),
     ]
     return Table(columns, summary.workloads)
@@ -176,6 +180,11 @@ def _launches(summary: Summary) -> list[Launch]:
     return sorted(current, key=lambda launch: (lane[launch.entrant], launch.for_curves, launch.round))
 
 
+def _setting_name(name: str) -> Cell:
+    """Under it is its key in a plan."""
+    return Cell(plain.SETTINGS[name], [name]) if name in plain.SETTINGS else Cell(name)
+
+
 def _setting(launches: list[Launch], name: str) -> Cell:
     rounds, seen = Rounds(launches), defaultdict(list)
     for launch in launches:
@@ -194,7 +203,7 @@ def _outcome(outcome: SettingOutcome) -> Cell:
     stages = {
         "asked": outcome.asked,
         "sent": outcome.sent,
-        "effective": outcome.effective,
+        "reported": outcome.effective,
         "note": outcome.note,
     }
     details = tuple(f"{stage}: {_literal(value)}" for stage, value in stages.items() if value is not None)
@@ -237,4 +246,4 @@ def _prompts(workload: Workload) -> str:
 
 
 def _targets(workload: Workload) -> str:
-    return ", ".join(f"{name} ≤ {units.level(limit)}" for name, limit in workload.slo.items()) or "none"
+    return ", ".join(map(str, parse_targets(workload.slo))) or "none"

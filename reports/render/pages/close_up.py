@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from deadheat.reports import units
+from deadheat.reports.render.pages import plain
 from deadheat.reports.render.pages.curves import Curves
 from deadheat.reports.render.pages.text import printable
 from deadheat.reports.steps.percentiles import requests_needed
@@ -39,18 +39,18 @@ def charts(curves: Curves) -> list[tuple[str, str, str, str]]:
     """The title, the kind, the field and the axis of each."""
     tailed = [latency for latency in curves.latencies if latency.has_tail_chart]
     return [
-        ("Load", "overTime", "open_requests", "Open requests"),
-        ("Queue", "overTime", "waiting", "Requests waiting in the engine"),
-        ("Slowest first token", "overTime", "worst_ttft_ms", "Slowest TTFT (ms)"),
-        ("KV cache", "overTime", "kv_cache", "KV cache in use (%)"),
-        ("Power", "overTime", "power_w", "Power (W)"),
-        *((f"The tail of {each.label}", "tail", each.field, f"{each.label} (ms)") for each in tailed),
-        ("Request waterfall", "waterfall", "", ""),
+        ("Each request, from start to end", "waterfall", "", ""),
+        ("Requests under way", "overTime", "open_requests", "Open requests"),
+        ("Requests in the engine's queue", "overTime", "waiting", "Requests waiting"),
+        ("The longest wait for a first token", "overTime", "worst_ttft_ms", "Slowest TTFT (ms)"),
+        ("How full the memory for open requests is", "overTime", "kv_cache", "KV cache in use (%)"),
+        ("Power drawn by the GPU", "overTime", "power_w", "Power (W)"),
+        *((f"The {each.in_words}, from best to worst", "tail", each.field, f"{each.label} (ms)") for each in tailed),
     ]
 
 
 def label(curves: Curves, step: Step) -> str:
-    status = "" if step.status == "complete" else f" ({step.status})"
+    status = "" if step.status == "complete" else f" ({plain.STATUSES[step.status]})"
     return f"{_place(curves, step)}: {step.entrant}{status}"
 
 
@@ -73,7 +73,7 @@ def data(curves: Curves, steps: list[Step]) -> list[dict[str, Any]]:
 
 
 def _place(curves: Curves, step: Step) -> str:
-    return f"{units.load(step.load)}, {curves.rounds.in_words(step)}"
+    return f"{plain.load(step.load)}, {curves.rounds.in_words(step)}"
 
 
 def _too_few(step: Step, percentile: float) -> bool:

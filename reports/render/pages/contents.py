@@ -1,7 +1,7 @@
 """What a report holds, and in what order. The page, Markdown and the terminal all lay out this one list."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from deadheat.reports.render.pages import (
     accuracy,
@@ -26,7 +26,8 @@ from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import Answer
 
 _NO_DATA = "There is no data for this workload: no step was completed with a successful request."
-_SETTINGS = "As the plan asked for them, as they were sent to each engine, and as it then reported them."
+_CHECKS = "A comparison holds only if every entrant did the same work, and nothing else held one back."
+_SETTINGS = "As they were asked for, as they were sent to each engine, and as it then reported them."
 _DETAILS_SHOWN = 3
 
 
@@ -82,13 +83,15 @@ def _answer(summary: Summary, found: Answer, curves: Curves) -> Section:
 def _curves(summary: Summary, every: Sequence[Curves]) -> Section:
     method = f"{results.method(every)} {results.MARKS} ! marks a row that has a note under its table."
     brief = [Paragraph(method, "aside")] if any(curves.has_data for curves in every) else []
-    workloads = [_workload(summary, curves) for curves in every]
-    return Section("The curves", workloads, anchor="curves", brief=brief, turn=Turn.METHOD)
+    blocks: list[Block] = [Paragraph(results.INTRODUCTION, "aside")] if every else []
+    blocks += [_workload(summary, curves) for curves in every]
+    return Section("The curves", blocks, anchor="curves", brief=brief, turn=Turn.METHOD)
 
 
 def _workload(summary: Summary, curves: Curves) -> Section:
     name, description = curves.workload.name, circumstances.traffic(curves.workload)
-    troubles, by_part = problems.of_workload(curves), breakdown.by_part(curves)
+    troubles = problems.of_workload(curves)
+    about_steps = [results.abbreviations(curves.latencies), *results.why_they_ran(curves)]
     blocks: list[Block] = [
         *(Paragraph(note, "aside") for note in curves.workload.notes),
         Interactive("curves", curves) if curves.has_data else Paragraph(_NO_DATA, "empty"),
@@ -96,12 +99,13 @@ def _workload(summary: Summary, curves: Curves) -> Section:
         Section(
             "Results at each load",
             [results.overview(curves)],
+            description=results.headings(curves),
             method=f"{results.method([curves])} {results.EXTREMES} {results.MARKS}",
-            fold=_open_if(len(curves.points) <= 16),
+            fold="closed",
         ),
-        _folded("Knee, queues and sustained rate", answer.landmarks(summary, name)),
-        Section("By part, turn or phase", [by_part], fold=_open_if(len(by_part.rows) <= 16)),
-        _steps("Each step's latency and throughput", results.step_speed(curves), *results.why_they_ran(curves)),
+        _folded("Where each starts to struggle", results.landmarks(summary, curves), results.LANDMARKS),
+        _folded("By part, turn or phase", breakdown.by_part(curves)),
+        _steps("Each step's latency and throughput", results.step_speed(curves), *about_steps),
         _steps("Each step's requests and tokens", results.step_work(curves), results.LENGTHS),
     ]
     figures = Fitted(results.in_brief(curves)) if curves.points else Paragraph(results.NO_DATA)
@@ -113,27 +117,28 @@ def _workload(summary: Summary, curves: Curves) -> Section:
 
 def _why(summary: Summary, every: Sequence[Curves]) -> Iterator[Section]:
     for curves in every:
-        steps = close_up.choices(curves, len(every))
+        steps, findings = close_up.choices(curves, len(every)), why.diagnosis(summary, curves.workload.name)
         blocks: list[Block] = [
             *timing.leads(summary, curves.workload.name),
             timing.time_spent(summary, curves.workload.name),
-            *why.diagnosis(summary, curves.workload.name),
-            Section("After the spike", [why.spikes(curves)], method=why.SPIKE),
-            *([Interactive("close-up", (curves, steps))] if steps else []),
-            *(_folded(title, table) for title, table in why.readings(curves)),
+            Section("What holds each back", findings, method=why.terms(findings)),
+            Section("After the spike", [why.spikes(curves)], description=why.SPIKE),
+            *([_folded("One step, up close", Interactive("close-up", (curves, steps)))] if steps else []),
+            *why.readings(curves),
         ]
         yield Section(curves.workload.name, blocks)
     yield timing.models(summary)
     table, figure = start_up.cold_starts(summary), start_up.cold_start_figure(summary)
     cold_starts = Interactive("cold-start", figure, instead=table) if figure else table
-    yield Section("Cold starts", [cold_starts], method=start_up.COLD_START, anchor="cold-start", css="group")
+    title = "How long each takes to start"
+    yield Section(title, [cold_starts], method=start_up.COLD_START, fold="closed", anchor="cold-start", css="group")
 
 
 def _fairness(summary: Summary) -> list[Section]:
     return [
-        Section("Checks", [circumstances.checks(summary)], css="checks"),
-        Section("Settings", [circumstances.settings(summary)], description=_SETTINGS),
-        _folded("The prefix-cache probe", start_up.prefix_probes(summary)),
+        Section("", [circumstances.checks(summary)], description=_CHECKS, css="checks"),
+        _folded("Each engine's settings", circumstances.settings(summary), _SETTINGS),
+        _folded("Whether each reuses a prompt it has seen", start_up.prefix_probes(summary), start_up.PREFIX_PROBE),
     ]
 
 
@@ -144,9 +149,9 @@ def _run(summary: Summary) -> Section:
     blocks = [
         Section("Entrants", [circumstances.entrants(summary)]),
         Section("Workloads", [circumstances.workloads(summary)]),
-        Section("The machine that ran deadheat", [Terms(circumstances.host(summary))]),
+        _folded("The machine that ran deadheat", Terms(circumstances.host(summary))),
         _folded("Launches and images", circumstances.launches(summary)),
-        Section("Commands", commands, fold=_open_if(len(commands) <= 8)),
+        Section("Commands", commands, fold="closed"),
         _folded("The plan", Code(circumstances.plan(summary), "json")),
         Section("Definitions", [Terms([*DEFINITIONS.items()])], anchor="definitions"),
     ]
@@ -154,16 +159,12 @@ def _run(summary: Summary) -> Section:
     return Section("Run it again", blocks, anchor="run", brief=[Paragraph(budget)] if budget else [], turn=Turn.METHOD)
 
 
-def _folded(title: str, block: Block) -> Section:
-    return Section(title, [block], fold="closed")
+def _folded(title: str, block: Block, description: str = "") -> Section:
+    return Section(title, [block], description=description, fold="closed")
 
 
 def _steps(title: str, table: Table[Any], *method: str) -> Section:
     return Section(title, [table], method=" ".join(method), fold="closed", css="steps")
-
-
-def _open_if(is_short: bool) -> Literal["open", "closed"]:
-    return "open" if is_short else "closed"
 
 
 def _anchor(summary: Summary, curves: Curves) -> str:

@@ -9,6 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from deadheat.reports.metrics import LATENCIES, THROUGHPUTS, LatencyMetric, Metric, parse_targets
+from deadheat.reports.render.pages import plain
 from deadheat.reports.render.pages.featured import featured
 from deadheat.reports.steps.counting import DISTURBANCES, why_left_out
 from deadheat.reports.steps.percentiles import is_unsure
@@ -37,7 +38,7 @@ def has_data(step: Step) -> bool:
 def shortfall(step: Step) -> str | None:
     """Why the step is kept out of medians and curves, if it is."""
     if reason := why_left_out(step):
-        return "its load was never on" if reason == "load_not_reached" else f"{reason} step"
+        return plain.STATUSES.get(reason, "load not reached")
     return None if has_data(step) else "nothing succeeded"
 
 
@@ -51,6 +52,7 @@ class Point:
     rounds: Rounds
     part: str = ""
     """Set if its steps hold only one part, turn or phase."""
+    turn: int | None = None
 
     @property
     def level(self) -> float:
@@ -70,8 +72,8 @@ class Point:
         return sum(step.requests.failed for step in self.steps)
 
     @property
-    def flags(self) -> list[str]:
-        return step_flags(*self.steps)
+    def doubts(self) -> list[str]:
+        return [*self.left_out, *map(plain.flag, step_flags(*self.steps))]
 
     @property
     def left_out(self) -> list[str]:

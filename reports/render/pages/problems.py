@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from deadheat.reports import units
+from deadheat.reports.render.pages import plain
 from deadheat.reports.render.pages.curves import Curves, step_flags
 from deadheat.reports.render.pages.table import Tone
 from deadheat.reports.store.rounds import Rounds
@@ -16,6 +17,7 @@ from deadheat.reports.verdict.faults import SPOILING_CHECKS
 class Problem:
     tone: Tone
     title: str
+    """It makes sense alone, since it also stands in lists."""
     lines: Sequence[str] = ()
     quotes: Sequence[str] = ()
     """An engine's own words, with their line breaks."""
@@ -63,27 +65,26 @@ def _errors(curves: Curves) -> list[Problem]:
 
 def _caveats(curves: Curves) -> list[Problem]:
     """Each flag explained, and the steps that were left out, with where that happened."""
-    found = [
-        Problem("doubt", flag, [FLAGS.get(flag, "A flag from a newer deadheat."), *_where(steps)])
-        for flag in step_flags(*_standing(curves))
-        if (steps := [step for step in _standing(curves) if flag in step.flags])
-    ]
-    left_out = [
-        f"{point.entrant} at {units.load(point.load)}: {', '.join(point.left_out)}"
-        for point in curves.points
-        if point.left_out
-    ]
-    return [*found, Problem("doubt", "Left out of the medians", left_out)] if left_out else found
+    found = []
+    for flag in step_flags(*_standing(curves)):
+        steps = [step for step in _standing(curves) if flag in step.flags]
+        title = f"{plain.flag(flag)} {_whose((step.entrant for step in steps), curves.workload.name)}"
+        found.append(Problem("doubt", title, [FLAGS.get(flag, "A newer deadheat noted this."), *_where(steps)]))
+    if points := [point for point in curves.points if point.left_out]:
+        title = f"Some measurements were left out {_whose((point.entrant for point in points), curves.workload.name)}"
+        lines = [f"{point.entrant} at {plain.load(point.load)}: {', '.join(point.left_out)}" for point in points]
+        found.append(Problem("doubt", title, lines))
+    return found
 
 
 def _advice(curves: Curves) -> list[Problem]:
     """What was advised for entrants that had no error to go with it."""
     steps = _standing(curves)
     troubled = {step.entrant for step in steps if _went_wrong(step)}
-    lines = _distinct(
-        f"{step.entrant}: {line}" for step in steps if step.entrant not in troubled for line in step.advice
-    )
-    return [Problem("doubt", "Advice", advice=lines)] if lines else []
+    advised = [step for step in steps if step.advice and step.entrant not in troubled]
+    lines = _distinct(f"{step.entrant}: {line}" for step in advised for line in step.advice)
+    title = f"A change to the setup is advised {_whose((step.entrant for step in advised), curves.workload.name)}"
+    return [Problem("doubt", title, advice=lines)] if lines else []
 
 
 def _failed_launches(summary: Summary) -> Iterator[Problem]:
@@ -103,10 +104,9 @@ def _failed_launches(summary: Summary) -> Iterator[Problem]:
 def _failed_checks(summary: Summary) -> Iterator[Problem]:
     for check in summary.checks:
         if not check.passed:
-            at_fault = f" ({units.some(check.entrants)})" if check.entrants else ""
             yield Problem(
                 "bad" if check.name in SPOILING_CHECKS else "doubt",
-                f"Check failed on {check.workload}: {check.name}{at_fault}",
+                f"{plain.check(check.name).failure} {_whose(check.entrants, check.workload)}",
                 [check.message],
             )
 
@@ -123,7 +123,8 @@ def _warnings(summary: Summary) -> Iterator[Problem]:
         alike[tuple(_distinct(lines))].append(entrant)
     for shared, entrants in alike.items():
         quoted = _distinct(quote for entrant in entrants for quote in quotes[entrant])
-        yield Problem("doubt", f"Warnings about {units.some(entrants)}", shared, quotes=quoted)
+        count = "a warning" if len(shared) == 1 else f"{len(shared)} warnings"
+        yield Problem("doubt", f"{units.some(entrants)} ran with {count}", shared, quotes=quoted)
 
 
 def _went_wrong(step: Step) -> bool:
@@ -134,10 +135,11 @@ def _errors_of(entrant: str, steps: list[Step]) -> Problem:
     failed = sum(step.requests.failed for step in steps)
     sent = sum(step.requests.sent for step in steps)
     kinds = sum((Counter(step.errors) for step in steps), Counter[str]())
-    counts = ", ".join(f"{count:,} × {kind}" for kind, count in kinds.most_common())
+    counts = ", ".join(f"{count:,} {plain.error(kind)}" for kind, count in kinds.most_common())
+    what = f"{failed:,} of {sent:,} requests failed" if failed else "a measurement ended in an error"
     return Problem(
         "bad",
-        f"{entrant}: {failed:,} of {sent:,} requests failed" if failed else f"{entrant}: a step ended in an error",
+        f"{entrant}: {what} on {steps[0].workload}",
         [f"{counts} at {_loads(filter(_went_wrong, steps))}".strip()],
         quotes=_distinct(message for step in steps for message in step.error_messages),
         advice=_distinct(line for step in steps for line in step.advice),
@@ -150,12 +152,12 @@ def _where(steps: list[Step]) -> list[str]:
 
 
 def _loads(steps: Iterable[Step]) -> str:
-    """concurrency 1, 4, 16 and rate 2/s."""
-    levels = defaultdict(list)
-    for step in steps:
-        kind, level = units.load(step.load).split(" ")
-        levels[kind].append(level)
-    return " and ".join(f"{kind} {', '.join(_distinct(own))}" for kind, own in levels.items())
+    return plain.load(*(step.load for step in steps))
+
+
+def _whose(entrants: Iterable[str], workload: str) -> str:
+    names = units.some(entrants)
+    return f"({names}, on {workload})" if names else f"(on {workload})"
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:

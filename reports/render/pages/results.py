@@ -4,12 +4,20 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from deadheat.reports import units
-from deadheat.reports.metrics import Metric
+from deadheat.reports.metrics import LatencyMetric, Metric
+from deadheat.reports.render.pages import plain
 from deadheat.reports.render.pages.curves import PER_SECOND, Curves, Point, has_data, step_flags
-from deadheat.reports.render.pages.table import Cell, Column, Table, entrant_cell, words
+from deadheat.reports.render.pages.table import ENTRANT, Cell, Column, Table, entrant_cell, words
 from deadheat.reports.steps.percentiles import is_unsure
-from deadheat.reports.store.summary import Step
+from deadheat.reports.store.summary import Step, Summary
+from deadheat.reports.store.verdicts import Standing
+from deadheat.reports.units import Load
 
+INTRODUCTION = (
+    "How each entrant, which is an engine with its model and settings, does as the load grows. A launch is one start "
+    "of an entrant, a round is one launch of each, and a step is one launch measured at one load. A token is a word "
+    "or a piece of one."
+)
 NO_DATA = "no data"
 UNSURE = "~"
 
@@ -24,6 +32,12 @@ LENGTHS = (
     "Prompt and output are mean tokens per successful request: the prompt as we sent it and as the server "
     "counted it, with its template; the output as we asked for it and as we got it."
 )
+LANDMARKS = (
+    "The knee is the load with the most output for the time that a reply takes. The sustained rate is the most "
+    "requests a second that it kept up with, however slowly it answered."
+)
+_GOODPUT = "Goodput is the requests a second that met every target."
+_FOR_CURVES = "Under Round, “curves” is a last launch that only fills in these curves, and decides nothing."
 
 _PURPOSES = {"listed": "in the plan", "search": "to find capacity", "scout": "to scout", "bill": "to size the bill"}
 _OFF_THE_CURVE = {
@@ -31,7 +45,7 @@ _OFF_THE_CURVE = {
     "bill": "A bill is sized from steps with random arrivals, which are harder to serve than evenly spaced users. "
     "They are on no curve.",
 }
-_RUN_AGAIN = "A superseded step was disturbed, as its flags say, and was run again. It counts for nothing."
+_RUN_AGAIN = "A step that was run again had been disturbed. It counts for nothing."
 
 AGAINST_TARGETS = [
     Metric("Goodput", "per s", attrgetter("goodput_per_s"), units.number),
@@ -41,6 +55,19 @@ AGAINST_TARGETS = [
 
 def method(all_curves: Sequence[Curves]) -> str:
     return f"{_METHOD} {_PATCHWORK}" if any(curves.is_patchwork for curves in all_curves) else _METHOD
+
+
+def abbreviations(latencies: Sequence[LatencyMetric]) -> str:
+    meanings = "; ".join(f"{latency.label}: {latency.in_words}" for latency in latencies)
+    return f"{meanings}. p50 is the typical time, and p95 the time that 95 in 100 stay within."
+
+
+def headings(curves: Curves) -> str:
+    """What the overview's headings mean."""
+    said = [abbreviations([latency for latency in curves.latencies if latency.headline])]
+    said += [_GOODPUT] if curves.workload.slo else []
+    said += [_FOR_CURVES] if None in map(curves.rounds.number, curves.steps) else []
+    return " ".join(said)
 
 
 def why_they_ran(curves: Curves) -> list[str]:
@@ -57,7 +84,7 @@ def overview(curves: Curves) -> Table[Point]:
         *map(over_rounds, AGAINST_TARGETS if curves.workload.slo else []),
         ROUND,
         *REQUEST_COUNTS,
-        words("Notes", lambda point: Cell("; ".join(point.left_out + point.flags), tone="doubt")),
+        words("Notes", lambda point: Cell("; ".join(point.doubts), tone="doubt")),
     ]
     return Table(columns, curves.points)
 
@@ -67,11 +94,11 @@ def in_brief(curves: Curves) -> Table[Point]:
 
     def load(point: Point) -> Cell:
         level = units.level(point.level)
-        return Cell(f"! {level}", tone="doubt") if point.flags or point.left_out else Cell(level)
+        return Cell(f"! {level}", tone="doubt") if point.doubts else Cell(level)
 
     columns: list[Column[Point]] = [
         words("Entrant", lambda point: point.entrant),
-        Column("Conc." if curves.load_kind == "concurrency" else curves.load_kind.capitalize(), load),
+        Column(plain.load_heading(curves.load_kind), load),
         *([ROUND] if curves.is_patchwork else []),
         *REQUEST_COUNTS,
         *map(over_rounds, [*curves.headline, PER_SECOND, *curves.hourly]),
@@ -84,11 +111,26 @@ def curve(curves: Curves, metrics: Sequence[Metric]) -> Table[Point]:
     return Table([*place(curves), *map(over_rounds, metrics)], curves.points)
 
 
+def landmarks(summary: Summary, curves: Curves) -> Table[Standing]:
+    def load(found: Load | None) -> str:
+        return plain.load(found) if found else "not reached"
+
+    columns: list[Column[Standing]] = [
+        ENTRANT,
+        words("Knee", lambda standing: load(standing.knee)),
+        words("Requests queue from", lambda standing: load(standing.queues_from)),
+        Column("Sustained", lambda standing: units.number(standing.sustained_requests_per_s), "requests per s"),
+    ]
+    shown = {point.entrant for point in curves.points}
+    own = (standing for standing in summary.standings if standing.workload == curves.workload.name)
+    return Table(columns, [standing for standing in own if standing.entrant in shown and standing.load_kind])
+
+
 def step_work(curves: Curves) -> Table[Step]:
     """What each step asked for and got."""
     columns: list[Column[Step]] = [
         *_step_place(curves),
-        Column("Window", lambda step: units.number(step.window_s), "s"),
+        Column("Measured for", lambda step: units.number(step.window_s), "s"),
         Column("OK", lambda step: f"{step.requests.ok:,}"),
         Column("Failed", lambda step: _failures(step.requests.failed)),
         Column("Cancelled", lambda step: f"{step.requests.cancelled:,}"),
@@ -97,7 +139,7 @@ def step_work(curves: Curves) -> Table[Step]:
         Column("Output", _per_request(attrgetter("output_tokens_asked")), "asked"),
         Column("Output", _per_request(attrgetter("output_tokens")), "got"),
         Column("Cached", lambda step: units.share(step.cached_share), "share"),
-        words("Flags", lambda step: Cell(", ".join(step_flags(step)), tone="doubt")),
+        words("Notes", lambda step: Cell("; ".join(map(plain.flag, step_flags(step))), tone="doubt")),
     ]
     return Table(columns, curves.every_step)
 
@@ -149,14 +191,15 @@ def _failures(count: int) -> Cell:
 def place(curves: Curves) -> list[Column[Point]]:
     return [
         words("Entrant", lambda point: entrant_cell(point.entrant)),
-        Column(curves.load_kind.capitalize(), lambda point: units.level(point.level)),
+        Column(plain.load_heading(curves.load_kind), lambda point: units.level(point.level)),
+        *([words("Part", attrgetter("part"))] if any(point.part for point in curves.points) else []),
     ]
 
 
 def _step_place(curves: Curves) -> list[Column[Step]]:
-    load: Column[Step] = Column(curves.load_kind.capitalize(), lambda step: units.level(step.load.level))
+    load: Column[Step] = Column(plain.load_heading(curves.load_kind), lambda step: units.level(step.load.level))
     if any(step.load.kind != curves.load_kind for step in curves.every_step):
-        load = words("Load", lambda step: units.load(step.load))
+        load = words("Load", lambda step: plain.load(step.load))
     purpose: Column[Step] = words("Why it ran", lambda step: _PURPOSES[step.role])
     return [
         words("Entrant", lambda step: entrant_cell(step.entrant)),
@@ -169,8 +212,8 @@ def _step_place(curves: Curves) -> list[Column[Step]]:
 
 def _status(step: Step) -> Cell:
     if step.status == "superseded":
-        return Cell(step.status, step_flags(step), "doubt")
-    return Cell(step.status, tone=None if step.status == "complete" else "bad")
+        return Cell(plain.STATUSES[step.status], [*map(plain.flag, step_flags(step))], "doubt")
+    return Cell(plain.STATUSES[step.status], tone=None if step.status == "complete" else "bad")
 
 
 ROUND: Column[Point] = Column("Round", lambda point: point.rounds.briefly(*point.measured) or units.MISSING)

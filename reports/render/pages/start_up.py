@@ -13,8 +13,12 @@ from deadheat.reports.store.run import Launch
 from deadheat.reports.store.summary import Summary
 
 COLD_START = (
-    "Ready and first token count from the start, and the phases need not add up to them. With warm weights, a "
-    "download is the engine's check of its cache. For an endpoint, the first token is timed after it was left idle."
+    "Ready and first token count from the start, and the other parts need not add up to them. Pull fetches the "
+    "engine's image, and weights loads the model. A warm cache was already on the machine, and a download then only "
+    "checks it. A running server's first token is timed after it was left idle."
+)
+PREFIX_PROBE = (
+    "One prompt is sent twice. If its first token then comes much sooner, the engine reuses its work."
 )
 _PHASES = {
     "Idle": "idle_s",
@@ -52,7 +56,7 @@ def cold_start_figure(summary: Summary) -> dict[str, Any] | None:
         return None
     curves = [{"entrant": name, "dots": [_bar(name, *phase) for phase in own.items()]} for name, own in seconds.items()]
     phases = [title for title in _PHASES if any(title in own for own in seconds.values())]
-    axes = {"x": {"title": "Phase", "categories": phases}, "y": {"title": "Time (s)"}}
+    axes = {"x": {"title": "", "categories": phases}, "y": {"title": "Time (s)"}}
     return {"views": {"only": {"kind": "bars", **axes, "curves": curves}}}
 
 
@@ -67,8 +71,8 @@ def prefix_probes(summary: Summary) -> Table[Launch]:
 
     columns = [
         Column("Prompt", figure("prompt_tokens"), "tokens"),
-        Column("TTFT, new", figure("unique_ttft_ms"), "ms"),
-        Column("TTFT, sent again", figure("cached_ttft_ms"), "ms"),
+        Column("First token, new", figure("unique_ttft_ms"), "ms"),
+        Column("First token, sent again", figure("cached_ttft_ms"), "ms"),
     ]
     rows = [launch for launch in _shown(summary) if launch.prefix_probe]
     return Table([*_place(summary), *columns], rows)

@@ -13,24 +13,26 @@ from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.timing import Prediction, Predictions, TimeSpent, TimingModel
 
 _METHOD = (
-    "An engine works in iterations, and each writes one token for every running request. Prefill is the reading of a "
-    "new prompt. These costs are estimated from the times of the tokens alone, and no verdict rests on them."
+    "An engine works in passes, and each writes one token for every running request. A pass has a fixed cost, and "
+    "takes longer for each token that it writes and for all the text that it must look back on. These costs are "
+    "estimated from the times of the tokens alone, and no verdict rests on them."
 )
+_MODELS = "What each piece of work costs an engine, as fitted to its measurements. Predictions are made from these."
 _ERRORS = "Each error is the median, and under it the worst, over steps that the costs were not fitted to."
 _SPENT = {
-    "Iterations": "iterations_ms",
-    "Running requests": "sequences_ms",
-    "Their context": "context_ms",
-    "Prefill": "prefill_ms",
+    "Fixed cost": "iterations_ms",
+    "Writing tokens": "sequences_ms",
+    "Looking back": "context_ms",
+    "Reading prompts": "prefill_ms",
 }
 _COSTS = {
-    "An iteration": "iteration_ms",
+    "A pass": "iteration_ms",
     "Each request in it": "sequence_ms",
     "A token of context": "context_token_ms",
     "A prompt": "prompt_ms",
     "A prompt token": "prompt_token_ms",
 }
-_CHECKED = {"Throughput": "output_tokens_per_s", "TPOT": "tpot_ms.p50", "TTFT": "ttft_ms.p50"}
+_CHECKED = {"Throughput": "output_tokens_per_s", "Time per token": "tpot_ms.p50", "First token": "ttft_ms.p50"}
 
 
 def leads(summary: Summary, workload: str) -> list[Paragraph]:
@@ -50,7 +52,8 @@ def models(summary: Summary) -> Section:
     rows = [model for model in summary.timing_models if model.entrant in shown]
     columns = [ENTRANT, *_milliseconds(_COSTS), words("Limits", _limits), *with_figures(_error_columns(), rows)]
     doubts = [Paragraph(doubt.sentence, "aside") for doubt in summary.timing_doubts if doubt.entrant in shown]
-    return Section("Each engine's timing model", [Table(columns, rows), *doubts], method=_ERRORS, fold="closed")
+    blocks: list[Block] = [Table(columns, rows), *doubts]
+    return Section("Each engine's timing model", blocks, description=_MODELS, method=_ERRORS, fold="closed")
 
 
 def of_predictions(found: Predictions) -> Iterator[Block]:

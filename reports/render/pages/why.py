@@ -5,17 +5,15 @@ from typing import Any
 
 from deadheat.reports import units
 from deadheat.reports.metrics import Metric
-from deadheat.reports.render.pages import results
-from deadheat.reports.render.pages.curves import Curves, Point
+from deadheat.reports.render.pages import plain, results
+from deadheat.reports.render.pages.blocks import Section
+from deadheat.reports.render.pages.curves import Curves
 from deadheat.reports.render.pages.featured import featured_ids
 from deadheat.reports.render.pages.problems import Problem
 from deadheat.reports.render.pages.table import ENTRANT, Cell, Column, Table, words
 from deadheat.reports.store.summary import Step, Summary
 
-SPIKE = (
-    "Recovery is the time from the spike's end until the targets held for good. On the page, the chart of the slowest "
-    "first token shows its course."
-)
+SPIKE = "A spike is a sudden burst of traffic. Recovery is the time from its end until the targets held for good."
 
 
 def _reading(title: str, unit: str, path: str, write: Callable[[float | None], str] = units.number) -> Metric:
@@ -31,8 +29,15 @@ def _count(value: float | None) -> str:
     return units.MISSING if value is None else units.level(value)
 
 
+_SERVER, _GPU = "What each engine reported of itself", "How hard the GPU worked, and the energy it used"
+_HEADINGS = {
+    _SERVER: "Running and waiting are counts of requests. Prefix hits are prompt tokens that it had read before. The "
+    "wait for a first token (TTFT) is split into time in its queue and the rest. "
+    + plain.terms_in(["KV cache", "preempt"]),
+    _GPU: "Arithmetic and bandwidth are estimates of how much of the card's limits was used. J is joules.",
+}
 _GROUPS = {
-    "The server's own metrics": [
+    _SERVER: [
         _reading("Running", "mean", "server.running_mean"),
         _reading("Waiting", "mean", "server.waiting_mean"),
         _reading("KV cache", "peak", "server.kv_cache_max", units.share),
@@ -41,9 +46,9 @@ _GROUPS = {
         _reading("TTFT queued", "ms", "server.queue_ms"),
         _reading("TTFT otherwise", "ms", "server.ttft_less_queue_ms"),
     ],
-    "The GPU, and energy": [
+    _GPU: [
         _reading("Busy", "share", "gpu.utilization", units.share),
-        _reading("FLOPs", "of peak", "efficiency.flops_share", units.share),
+        _reading("Arithmetic", "of peak", "efficiency.flops_share", units.share),
         _reading("Bandwidth", "of peak", "efficiency.bandwidth_share", units.share),
         _reading("Memory", "share", "gpu.memory_share", units.share),
         _reading("Power", "W", "gpu.power_w"),
@@ -78,6 +83,10 @@ def diagnosis(summary: Summary, workload: str) -> list[Problem]:
     ]
 
 
+def terms(findings: list[Problem]) -> str:
+    return plain.terms_in(text for finding in findings for text in (finding.title, *finding.lines, *finding.advice))
+
+
 def spikes(curves: Curves) -> Table[Step]:
     """Round by round, since a median would hide the round that never recovered."""
 
@@ -88,17 +97,19 @@ def spikes(curves: Curves) -> Table[Step]:
 
     columns: list[Column[Step]] = [
         ENTRANT,
-        words("Load", lambda step: units.load(step.load)),
+        words("Load", lambda step: plain.load(step.load)),
         Column("Round", curves.rounds.briefly),
-        Column("Worst TTFT", lambda step: units.number(step.spike.worst_ttft_ms if step.spike else None), "ms"),
+        Column(
+            "Slowest start", lambda step: units.number(step.spike.worst_ttft_ms if step.spike else None), "ms"
+        ),
         Column("Refused", lambda step: _count(step.spike.refused if step.spike else None)),
         Column("Recovery", recovery, "s"),
     ]
     return Table(columns, [step for step in curves.steps if step.spike and step.status == "complete"])
 
 
-def readings(curves: Curves) -> Iterator[tuple[str, Table[Point]]]:
+def readings(curves: Curves) -> Iterator[Section]:
     """A table for each source that gave anything. What an engine does not export stays in it, as a dash."""
     for title, metrics in _GROUPS.items():
         if any(metric.read(step) is not None for metric in metrics for step in curves.steps):
-            yield title, results.curve(curves, metrics)
+            yield Section(title, [results.curve(curves, metrics)], description=_HEADINGS.get(title, ""), fold="closed")

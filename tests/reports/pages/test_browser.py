@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 from tests.doubles.studies import studied, sweep
 from tests.doubles.summaries import HOSTILE, hostile, in_full, race, refused_step, step, summary
 
+CHARTS = ":is(#curves, #why) .plot"
+
 
 def seen(plot):
     """A chart is drawn once it is near the screen."""
@@ -17,6 +19,11 @@ def seen(plot):
 
 def drawn(plot, field="y"):
     return seen(plot).evaluate("(plot, field) => plot.data.map(trace => trace[field])", field)
+
+
+def unfold(page):
+    page.eval_on_selector_all("details:not(figure details)", "all => all.forEach(fold => fold.open = true)")
+    return page
 
 
 def figure(page, title):
@@ -30,40 +37,41 @@ def test_every_chart_is_drawn_and_fits_a_phone(show):
     expect(page.locator("h2")).to_have_text(titles)
     expect(page.locator("nav a")).to_have_text(titles)
 
-    expect(page.locator(".plot:visible")).to_have_count(16)
-    for plot in page.locator(".plot").all():
+    expect(page.locator(f"{CHARTS}:visible")).to_have_count(2)
+    expect(unfold(page).locator(f"{CHARTS}:visible")).to_have_count(16)
+    for plot in page.locator(CHARTS).all():
         assert seen(plot).locator(".point").count() >= 16
-    lines = page.eval_on_selector_all(".plot", "all => all.map(p => p.data.flatMap(trace => trace.line?.color ?? []))")
+    lines = page.eval_on_selector_all(CHARTS, "all => all.map(p => p.data.flatMap(trace => trace.line?.color ?? []))")
     assert len(set(lines[0])) == 8
-    assert lines[:14] == [lines[0]] * 14
+    assert [line for line in lines if line] == [lines[0]] * 14
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_the_switch_and_the_legend_redraw_the_charts(show):
     page = show(summary([step("a", ttft=50, unsure_percentiles=["p99"]), step("b", ttft=70)]))
-    ttft, itl, hourly, *_ = page.locator(".plot").all()
+    ttft, hourly, _, itl, *_ = unfold(page).locator(CHARTS).all()
     unsure = ttft.locator(".point").first
     assert drawn(ttft) == [[50], [70]]
     expect(unsure).to_have_css("fill", "rgb(0, 114, 178)")
 
-    page.get_by_label("p95").focus()
+    page.locator("#curves").get_by_label("p95").focus()
     page.keyboard.press("ArrowRight")
     expect(ttft).to_contain_text("TTFT p99 (ms)")
     assert (drawn(ttft), drawn(itl), drawn(hourly)) == ([[150], [210]], [[30], [30]], [[360_000], [360_000]])
     expect(unsure).to_have_css("fill", "rgb(255, 255, 255)")
 
-    page.get_by_role("checkbox", name="a", exact=True).uncheck()
+    page.locator("#curves").get_by_role("checkbox", name="a", exact=True).uncheck()
     assert drawn(ttft) == [[210]]
 
 
 def test_a_chosen_step_is_charted_tabled_and_saved(show):
     run = in_full(race(loads=(1, 4), rounds=2))
     ours, theirs = (each for each in run.steps if (each.round, each.load) == (2, {"concurrency": 1}))
-    page = show(run)
-    power, waterfall = figure(page, "Power"), figure(page, "Request waterfall")
-    expect(power).to_contain_text("concurrency 4, round 1")
+    page = unfold(show(run))
+    power, waterfall = figure(page, "Power"), figure(page, "Each request")
+    expect(power).to_contain_text("4 users, round 1")
 
-    page.get_by_label("One step").select_option("concurrency 1, round 2: tgi")
+    page.locator(".close-up select").select_option("1 user, round 2: tgi")
     power.scroll_into_view_if_needed()
     page.wait_for_function(
         "([plot, watts]) => JSON.stringify(plot.data?.map(trace => trace.y)) === JSON.stringify(watts)",
@@ -81,10 +89,11 @@ def test_a_chosen_step_is_charted_tabled_and_saved(show):
 
 def test_printing_draws_the_charts_that_were_never_scrolled_to(show):
     page = show(in_full(race(loads=(1, 4), rounds=2)), color_scheme="dark")
-    expect(page.locator(".plot:visible")).to_have_count(16)
+    page.wait_for_function("document.querySelector('#cold-start .plot').view")
+    page.locator("#cold-start").evaluate("fold => fold.open = true")
     assert not page.locator("#cold-start .main-svg").count()
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    assert page.locator(".plot:has(.point)").count() == 16
+    assert page.locator(f"{CHARTS}:has(.point)").count() == 3, "what is folded is not printed"
     expect(page.locator("#cold-start .point path").first).to_have_css("fill", "rgb(0, 114, 178)")
 
 
@@ -94,15 +103,16 @@ def test_other_peoples_text_stays_text(show):
     expect(page.locator(".legend").first).to_have_text(HOSTILE)
     expect(page.locator(".workload .problem pre")).to_have_text(HOSTILE)
     expect(page.locator(".what-if td").first).to_have_text(HOSTILE)
-    expect(figure(page, "Request waterfall")).to_contain_text(HOSTILE)
+    expect(figure(page, "Each request")).to_contain_text(HOSTILE)
     expect(page.locator("b", has_text="x")).to_have_count(0)
 
-    seen(page.locator(".plot").first).locator(".point").first.hover(force=True)
-    expect(page.locator(".hovertext")).to_contain_text(f"{HOSTILE} at concurrency 1")
+    seen(page.locator(CHARTS).first).locator(".point").first.hover(force=True)
+    expect(page.locator(".hovertext")).to_contain_text(f"{HOSTILE} at 1 user")
 
 
 def test_the_tables_are_there_without_javascript(show):
     page = show(summary([step(ttft=55.1)]), java_script_enabled=False)
+    page.get_by_text("Results at each load").click()
     assert "55.1" in page.get_by_role("region", name="Results").inner_text()
     assert not page.locator(".plot").first.is_visible()
 

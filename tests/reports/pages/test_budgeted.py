@@ -12,7 +12,6 @@ from deadheat.reports.intervals import Estimate
 from deadheat.reports.render import tables
 from deadheat.reports.render.pages import (
     answer,
-    charts,
     circumstances,
     close_up,
     csv,
@@ -28,28 +27,19 @@ from deadheat.reports.units import Load
 from tests.doubles.budgeted import CURVES, budgeted_race
 from tests.doubles.replay import steady, write_run
 from tests.doubles.summaries import launch, refused_step, step, summary
-from tests.reports.pages.test_content import dots, rows
+from tests.reports.pages.test_content import rows
 from tests.reports.pages.test_text_formats import printed
-
-
-def line_of(run):
-    (curves,) = workload_curves(run)
-    return [(dot["x"], dot["y"]) for dot in dots(charts.of_workload(curves)[2], "only")["vllm"] if not dot["apart"]]
-
-
-@pytest.mark.parametrize(("last_round", "loads"), [(CURVES, [1, 4, 16, 64, 96, 256]), (3, [64, 96])])
-def test_the_line_does_not_zigzag_between_launches(last_round, loads):
-    run = budgeted_race()
-    line = line_of(replace(run, steps=[each for each in run.steps if each.round <= last_round]))
-    assert [load for load, _ in line] == loads
-    assert line == sorted(line, key=lambda dot: dot[1])
 
 
 def test_steps_off_the_curve_are_listed_and_go_into_no_median():
     (curves,) = workload_curves(budgeted_race())
     assert {(each.role, each.status) for each in curves.steps} == {("listed", "complete"), ("search", "complete")}
     listed = [(row["Load"].text, row["Status"].text) for row in rows(results.step_speed(curves))]
-    assert listed[-3:] == [("rate 15.5/s", "complete"), ("concurrency 75", "superseded"), ("rate 15.5/s", "complete")]
+    assert listed[-3:] == [
+        ("a rate of 15.5/s", "complete"),
+        ("75 users", "run again"),
+        ("a rate of 15.5/s", "complete"),
+    ]
     assert len(results.why_they_ran(curves)) == 2
     assert problems.of_workload(curves) == [], "the step that stalled was run again"
 
@@ -62,13 +52,13 @@ def test_what_a_resume_replaced_is_not_listed():
 
 @pytest.mark.parametrize("render", [html.render, markdown.render])
 def test_a_race_that_only_scouted_still_lists_its_steps(render):
-    assert "concurrency 64" in render(summary([step(concurrency=64, role="scout")]))
+    assert "64 users" in render(summary([step(concurrency=64, role="scout")]))
 
 
 def test_failures_keep_their_kind_of_load():
     steps = [refused_step(concurrency=64, role="scout"), refused_step(load=Load(rate=2.0))]
     errors, _ = problems.of_workload(*workload_curves(summary(steps)))
-    assert errors.lines == ["40 × http_400 at rate 2/s and concurrency 64"]
+    assert errors.lines == ["40 got HTTP 400 at a rate of 2/s and 64 users"]
 
 
 def test_the_launch_for_the_curves_is_no_round():
@@ -77,7 +67,7 @@ def test_the_launch_for_the_curves_is_no_round():
     (curves,) = workload_curves(run)
     for table in (circumstances.launches(run), start_up.cold_starts(run), results.step_work(curves)):
         assert {row["Round"].text for row in rows(table)} == {"1", "2", "3", "curves"}
-    at_64 = next(row for row in rows(results.overview(curves)) if row["Concurrency"].text == "64")
+    at_64 = next(row for row in rows(results.overview(curves)) if row["Users"].text == "64")
     assert at_64["Round"].text == "1, curves"
     named = [
         problems.of_run(run)[0].title,

@@ -1,10 +1,19 @@
 """What all three formats say, before it is laid out."""
 
-from deadheat.engines.common.settings import SettingOutcome
-from deadheat.reports.render.pages import charts, circumstances, problems, results
+import re
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from deadheat.engines.common.settings import SettingOutcome, Settings
+from deadheat.reports.compare.merge import differences
+from deadheat.reports.fairness import checks, setup_checks
+from deadheat.reports.metrics import LATENCIES
+from deadheat.reports.render.pages import charts, circumstances, markdown, plain, problems, results
 from deadheat.reports.render.pages.curves import workload_curves
-from deadheat.reports.store.summary import Latency, Requests
-from tests.doubles.summaries import launch, refused_step, step, summary
+from deadheat.reports.store.summary import FLAGS, INTACT_FILES, Check, Judgement, Latency, Part, Requests, StepStatus
+from tests.doubles.summaries import latency, launch, refused_step, step, summary
 
 
 def curves_from(*steps):
@@ -15,6 +24,10 @@ def curves_from(*steps):
 def rows(table):
     titles = [f"{column.title} {column.unit}".strip() for column in table.columns]
     return [dict(zip(titles, row, strict=True)) for row in table.cells()]
+
+
+def chart_of(curves, name="ttft"):
+    return charts.of_latency(curves, LATENCIES[name])
 
 
 def dots(chart, view):
@@ -34,8 +47,8 @@ def test_a_figure_is_the_median_of_the_complete_rounds():
     (row,) = rows(results.overview(curves))
     assert (row["TTFT p50 ms"].text, row["TTFT p50 ms"].details) == ("20.0", ["10.0–90.0"])
     assert [row[title].text for title in ("Round", "OK", "Failed")] == ["1, 2, 3", "2,000", "20"]
-    assert row["Notes"].text == "partial step in round 4; failed step in round 5; nothing succeeded in round 6"
-    (dot,) = dots(charts.of_workload(curves)[0], "p50")["vllm"]
+    assert row["Notes"].text == "cut short in round 4; failed in round 5; nothing succeeded in round 6"
+    (dot,) = dots(chart_of(curves), "p50")["vllm"]
     assert (dot["low"], dot["y"], dot["high"], dot["mark"]) == (10, 20, 90, "×!")
 
 
@@ -57,7 +70,7 @@ def test_one_unsure_round_marks_that_percentile_alone():
 
 def test_a_load_with_no_data_breaks_the_curve():
     curves = curves_from(step(concurrency=1), refused_step(concurrency=4), step(concurrency=16))
-    assert [dot["y"] for dot in dots(charts.of_workload(curves)[0], "p50")["vllm"]] == [50, None, 50]
+    assert [dot["y"] for dot in dots(chart_of(curves), "p50")["vllm"]] == [50, None, 50]
 
 
 def test_what_was_not_measured_is_not_zero():
@@ -65,7 +78,7 @@ def test_what_was_not_measured_is_not_zero():
     assert rows(results.overview(curves))[0]["ITL p50 ms"].text == "–"
     (work,) = rows(results.step_work(curves))
     assert [work[title].text for title in ("Prompt counted", "Cached share")] == ["–", "–"]
-    assert charts.of_workload(curves)[1].figure["views"]["p50"]["empty"]
+    assert chart_of(curves, "itl").figure["views"]["p50"]["empty"]
 
 
 def test_lengths_are_means_over_the_successful_requests():
@@ -75,10 +88,10 @@ def test_lengths_are_means_over_the_successful_requests():
 
 
 def test_tokens_per_hour_never_share_an_axis_with_tokens_per_gpu_hour():
-    (on_cpu,) = charts.of_workload(curves_from(step(gpus=None)))[2:]
-    assert on_cpu.title == "Output tokens per hour"
+    (on_cpu,) = charts.of_throughput(curves_from(step(gpus=None)))
+    assert on_cpu.figure["views"]["only"]["y"]["title"] == "Tokens per hour"
 
-    per_gpu, per_hour = charts.of_workload(curves_from(step("gpu", gpus=2), step("cpu", gpus=None)))[2:]
+    per_gpu, per_hour = charts.of_throughput(curves_from(step("gpu", gpus=2), step("cpu", gpus=None)))
     assert [dots(per_gpu, "only")[name][0]["y"] for name in ("gpu", "cpu")] == [180_000, None]
     assert [dots(per_hour, "only")[name][0]["y"] for name in ("gpu", "cpu")] == [360_000, 360_000]
 
@@ -86,8 +99,8 @@ def test_tokens_per_hour_never_share_an_axis_with_tokens_per_gpu_hour():
 def test_errors_are_pooled_for_each_entrant():
     curves = curves_from(step(), refused_step(concurrency=4), refused_step(concurrency=16), step("tgi"))
     (errors,) = [problem for problem in problems.of_workload(curves) if problem.tone == "bad"]
-    assert errors.title == "vllm: 40 of 440 requests failed"
-    assert (errors.lines, errors.quotes) == (["40 × http_400 at concurrency 4, 16"], ["prompt too long"])
+    assert errors.title == "vllm: 40 of 440 requests failed on chat"
+    assert (errors.lines, errors.quotes) == (["40 got HTTP 400 at 4, 16 users"], ["prompt too long"])
 
 
 def test_superseded_launches_are_left_out():
@@ -101,4 +114,45 @@ def test_a_setting_that_changed_between_launches_is_not_shown_as_confirmed():
     run = summary([step()], [launch(round=1), launch(round=2, settings=[changed])])
     cell = rows(circumstances.settings(run))[0]["vllm"]
     assert cell.text == "varied between launches"
-    assert cell.details[1] == "round 2: differs; asked: bfloat16; effective: float16"
+    assert cell.details[1] == "round 2: not as asked; asked: bfloat16; reported: float16"
+
+
+def test_every_code_has_plain_words():
+    source = "".join(Path(module.__file__).read_text() for module in (checks, setup_checks, differences))
+    names = {*re.findall(r'(?:name=|yield \(?\s*)"(\w+)",', source), INTACT_FILES}
+    names |= {name for name, *_ in checks._FLAG_CHECKS} | {f"same_{what}" for what, *_ in differences._FACTS}
+    assert plain.CHECKS.keys() == names
+    assert plain.FLAGS.keys() == FLAGS.keys()
+    assert plain.SETTINGS.keys() == Settings.model_fields.keys()
+    assert plain.STATUSES.keys() == set(get_args(StepStatus))
+
+
+def test_a_report_shows_no_code_of_a_flag_or_a_check():
+    failed = [Check(name=name, workload="chat", passed=False, message="") for name in plain.CHECKS]
+    page = markdown.render(summary([step(flags=[flag], round=n) for n, flag in enumerate(FLAGS, 1)], checks=failed))
+    assert [code for code in [*FLAGS, *plain.CHECKS] if "_" in code and code in page] == []
+    assert plain.FLAGS["short_of_cores"] in page
+
+
+def conversation(entrant, users, met, turns=11):
+    """Turn n waits n ms for each user."""
+    same = dict.fromkeys(["prompt_tokens", "output_tokens", "cached_share", "output_tokens_per_s"])
+    same |= {"kind": "turn", "requests": Requests(sent=9, ok=9), "unsure_percentiles": []}
+    same |= dict.fromkeys(["itl_ms", "tpot_ms", "e2e_ms"], latency(1))
+    parts = [Part(name=str(n), ttft_ms=latency(n * users), **same) for n in range(1, turns + 1)]
+    judged = Judgement(measured_ms={}, strain=1, met=met, sure=True, good_requests=0, good_share=0)
+    return step(entrant, users, parts=parts, targets=None if met is None else judged)
+
+
+@pytest.mark.parametrize(("met", "users"), [([True, True, False], 4), ([False] * 3, 1), ([None] * 3, 1)])
+def test_turns_are_charted_at_the_heaviest_shared_load_that_met_the_targets(met, users):
+    steps = [conversation("a", load, each) for load, each in zip((1, 4, 16), met, strict=True)]
+    steps += [conversation("b", load, True) for load in (1, 4, 16, 64)]
+    (chart,) = charts.by_turn(curves_from(*steps))
+    for line in map(dots(chart, "p50").get, "ab"):
+        assert [(dot["x"], dot["y"]) for dot in line] == [(turn, turn * users) for turn in range(1, 12)]
+    assert rows(chart.table)[-1]["Part"].text == "turn 11"
+
+
+def test_single_requests_have_no_chart_of_turns():
+    assert charts.by_turn(curves_from(step())) == []

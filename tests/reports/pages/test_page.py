@@ -6,6 +6,7 @@ from deadheat.reports.store.readings import SpikeReadings
 from deadheat.reports.store.summary import Check
 from deadheat.reports.wording.conclude import conclude
 from tests.doubles.summaries import in_full, race, step, summary
+from tests.reports.pages.test_content import chart_of, dots
 
 
 def test_a_large_race_is_small_enough_to_send():
@@ -25,36 +26,35 @@ def test_a_failed_check_is_said_once_beside_the_answer():
     assert top.count("Prompts came from a cache.") == rest.count("Prompts came from a cache.") == 1
 
 
-def test_searched_loads_crowd_neither_the_ticks_nor_the_line():
+def test_a_line_passes_through_every_load_and_only_the_ticks_are_thinned():
     listed = [step(concurrency=load, round=round) for load in (1, 16, 256) for round in (1, 2)]
     searched = [step(concurrency=load, round=n, role="search") for load, n in [(64, 1), (64, 2), (70, 1), (15, 2)]]
-    view = charts.of_workload(*workload_curves(summary(listed + searched)))[0].figure["views"]["p50"]
+    view = chart_of(*workload_curves(summary(listed + searched))).figure["views"]["p50"]
     assert sorted(view["x"]["ticks"]) == [1, 16, 64, 256]
-    assert [dot["x"] for dot in view["curves"][0]["dots"] if dot["apart"]] == [15, 70]
+    assert [dot["x"] for dot in view["curves"][0]["dots"]] == [1, 15, 16, 64, 70, 256]
 
 
 def test_a_target_is_drawn_only_at_its_own_percentile():
     (curves,) = workload_curves(in_full(race(), ttft_p95_ms=600))
-    views = charts.of_workload(curves)[0].figure["views"]
+    views = chart_of(curves).figure["views"]
     assert [view["y"]["target"] for view in views.values()] == [None, None, 600, None]
     assert charts.first_percentile(curves) == "p95"
 
 
-def test_the_trade_offs():
+def test_the_knee_is_ringed():
     steps = [step(concurrency=4, ttft=50, itl=10, rate=400), step(concurrency=16, ttft=90, itl=40, rate=500)]
     run = in_full(summary(steps), price=3.6)
-    speed, cost, per_user = (
-        next(iter(chart.figure["views"].values()))["curves"][0]["dots"]
-        for chart in charts.trade_offs(run, *workload_curves(run))
-    )
-    assert [(dot["x"], dot["y"], dot["knee"]) for dot in speed] == [(400, 2550, True), (500, 10_090, False)]
-    assert [(dot["x"], round(dot["y"], 6), dot["label"]) for dot in cost] == [(50, 2.5, "4"), (90, 2, "16")]
-    assert [(dot["x"], dot["y"]) for dot in per_user] == [(100, 1_440_000), (25, 1_800_000)]
+    (chart,) = charts.with_knee(run, *workload_curves(run))
+    line = [(dot["x"], dot["y"], dot["knee"], dot["label"]) for dot in dots(chart, "p50")["vllm"]]
+    assert line == [(400, 2550, True, "4"), (500, 10_090, False, "16")]
 
-    unpriced = summary(steps)
-    assert "Cost against latency" not in [
-        chart.title for chart in charts.trade_offs(unpriced, *workload_curves(unpriced))
-    ]
+
+def test_no_chart_with_a_target_is_folded_away():
+    run = race()
+    run.workloads[0].slo = {"e2e_p50_ms": 9000, "itl_p50_ms": 50}
+    first, rest = charts.of_workload(run, *workload_curves(run))
+    axes = [[next(iter(chart.views.values()))[1].title for chart in some] for some in (first, rest)]
+    assert axes == [["TTFT p50", "ITL p50", "E2E p50", "Tokens"], ["E2E p50", "TPOT p50"]]
 
 
 def test_a_round_that_never_recovered_from_a_spike_says_so():

@@ -27,23 +27,20 @@ function common(dots, swatch) {
 
 function line({ dots }, swatch, view, labelled) {
   const [colour, symbol] = [style(swatch, "--colour"), style(swatch, "--symbol")];
-  const series = (some, mode, size) => ({
-    ...common(some, swatch),
-    mode: some.some((dot) => dot.mark || (labelled && dot.label)) ? `${mode}+text` : mode,
+  const curve = {
+    ...common(dots, swatch),
+    mode: dots.some((dot) => dot.mark || (labelled && dot.label)) ? "lines+markers+text" : "lines+markers",
     line: { color: colour, width: view.dense ? 1.5 : 2 },
-    marker: { symbol, size, color: some.map((dot) => (dot.unsure ? theme("--paper") : colour)), line: { color: colour, width: 1.5 } },
-    text: some.map((dot) => `${labelled && !dot.apart ? (dot.label ?? "") : ""}${dot.mark ? `<b>${dot.mark}</b>` : ""}`),
+    marker: { symbol, size: view.dense ? 3 : 7, color: dots.map((dot) => (dot.unsure ? theme("--paper") : colour)), line: { color: colour, width: 1.5 } },
+    text: dots.map((dot) => `${labelled ? (dot.label ?? "") : ""}${dot.mark ? `<b>${dot.mark}</b>` : ""}`),
     textposition: "top left",
-    textfont: { color: colour, size: some.map((dot) => (dot.mark ? 15 : 11)) },
+    textfont: { color: colour, size: dots.map((dot) => (dot.mark ? 15 : 11)) },
     cliponaxis: false,
-  });
-  const [apart, knees] = [dots.filter((dot) => dot.apart && dot.y !== null), dots.filter((dot) => dot.knee)];
+  };
+  const knees = dots.filter((dot) => dot.knee);
   const ring = { symbol: "circle-open", size: 22, color: colour, line: { width: 1.5 } };
-  return [
-    series(dots.filter((dot) => !dot.apart), "lines+markers", view.dense ? 3 : 8),
-    { ...series(apart, "markers", 4), showlegend: false },
-    { x: knees.map((dot) => dot.x), y: knees.map((dot) => dot.y), mode: "markers", marker: ring, hoverinfo: "skip", showlegend: false, cliponaxis: false },
-  ].filter((trace) => trace.x.length);
+  const rings = { x: knees.map((dot) => dot.x), y: knees.map((dot) => dot.y), mode: "markers", marker: ring, hoverinfo: "skip", showlegend: false, cliponaxis: false };
+  return knees.length ? [curve, rings] : [curve];
 }
 
 function bars({ dots }, swatch) {
@@ -66,7 +63,10 @@ function axisOf(axis, values) {
     fixedrange: true, // or a finger on a chart could not scroll the page
     ...(axis.ticks && { tickvals: axis.ticks, ticktext: axis.labels, tickangle: 0 }),
   };
-  if (axis.categories) return { ...plain, type: "category", categoryarray: axis.categories };
+  if (axis.categories) {
+    const labelalias = Object.fromEntries(axis.categories.map((name) => [name, name.replace(" ", "<br>")]));
+    return { ...plain, type: "category", categoryarray: axis.categories, labelalias };
+  }
   if (axis.reversed) return { ...plain, autorange: "reversed", showgrid: false, zeroline: false };
   const known = [...(axis.span ?? values), axis.target].filter((value) => value > 0);
   if (!axis.log || !known.length) {
@@ -129,8 +129,8 @@ function save(figure) {
   const title = `${figure.closest(".group").dataset.name}: ${name}`;
   const layout = {
     ...structuredClone(plot.layout),
-    title: { text: asText(`${title} (${hint})`), font: { size: 15, color: theme("--ink") } },
-    margin: { l: 70, r: 20, t: 60, b: 50 },
+    title: { text: `${asText(title)}<br><sup>${asText(hint)}</sup>`, font: { size: 15, color: theme("--ink") } },
+    margin: { l: 70, r: 20, t: 80, b: 50 },
     paper_bgcolor: theme("--paper"),
     showlegend: true,
   };
@@ -174,7 +174,7 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => refr
 addEventListener("beforeprint", () => {
   document.documentElement.classList.add("on-paper");
   refresh(document);
-  drawStale(stale);
+  drawStale([...stale].filter((plot) => !plot.closest("details:not([open])")));
   // There is no time to draw again at the paper's width, so the drawings are made to scale.
   for (const svg of document.querySelectorAll(".main-svg")) {
     svg.setAttribute("viewBox", `0 0 ${svg.getAttribute("width")} ${svg.getAttribute("height")}`);

@@ -1,5 +1,6 @@
 // The charts of one chosen step, beside the other entrants' steps at the same load in the same round.
 
+const WATERFALL = "A bar is pale until its first token, and red if it failed. Up to 40 are shown.";
 const spreads = (values) => Math.min(...values) > 0 && Math.max(...values) > 30 * Math.min(...values);
 
 function lines(steps, x, title, dotsOf, dense) {
@@ -24,7 +25,7 @@ function overTime(steps, field, title) {
   const since = ({ at_s }, at) => at_s[at] - at_s[0] + (at_s[1] - at_s[0]) / 2;
   const dotsOf = ({ timeline }) =>
     (timeline?.[field] ?? []).map((value, at) => ({ x: since(timeline, at), y: value && value * scale, at: `${number(since(timeline, at))} s` }));
-  return lines(steps, { title: "Time in the measuring window (s)" }, title, dotsOf, true);
+  return lines(steps, { title: "Time since measuring began (s)" }, title, dotsOf, true);
 }
 
 function tail(steps, field, title) {
@@ -38,7 +39,7 @@ function tail(steps, field, title) {
 
 function waterfall({ entrant, waterfall: all }) {
   if (!all) return null;
-  const headings = ["Request", "Result", "Start (s)", "TTFT (ms)", "E2E (ms)"];
+  const headings = ["Request", "Result", "Start (s)", "First token (ms)", "Whole reply (ms)"];
   const rows = all.start_s.map((start, at) => [`${at + 1}`, all.failed[at] ? "failed" : "ok", ...[start, all.ttft_ms[at], all.e2e_ms[at]].map(number)]);
   const parts = { waiting: [], writing: [], failed: [] };
   all.start_s.forEach((start, at) => {
@@ -69,7 +70,7 @@ for (const group of document.querySelectorAll(".close-up")) {
       const { kind, field, axis } = figure.dataset;
       figure.view = kind === "waterfall" ? waterfall(chosen) : { overTime, tail }[kind](beside, field, axis);
       figure.hidden = !figure.view;
-      figure.querySelector("figcaption .aside").textContent = kind === "waterfall" ? `${chosen.name}, ${chosen.place}` : chosen.place;
+      figure.querySelector("figcaption .aside").textContent = kind === "waterfall" ? `${chosen.name}, ${chosen.place}. ${WATERFALL}` : chosen.place;
       tabulate(figure);
     }
   };
