@@ -138,8 +138,8 @@ def of_workload(summary: Summary, curves: Curves) -> tuple[list[Chart], list[Cha
         *by_turn(curves),
     ]
     rest = [
-        *with_knee(summary, curves),
         *(of_latency(curves, latency) for latency in curves.latencies if latency not in targeted),
+        *with_knee(summary, curves),
     ]
     spare = len(first) % 2  # They stand two to a row.
     return first + rest[:spare], rest[spare:]
@@ -152,7 +152,12 @@ def of_latency(curves: Curves, latency: LatencyMetric) -> Chart:
 
 def of_throughput(curves: Curves) -> list[Chart]:
     return [
-        Chart("How much gets written in all", f"Output {y.in_words}. Higher is better.", curves, {"only": (None, y)})
+        Chart(
+            "How much it writes, for all users together",
+            f"Output {y.in_words}. Higher is better.",
+            curves,
+            {"only": (None, y)},
+        )
         for y in curves.hourly
     ]
 
@@ -170,9 +175,7 @@ def by_turn(curves: Curves) -> list[Chart]:
     load = max((load for load in shared if all(map(_met_targets, at_load[load]))), default=min(shared))
     hint = f"Time to first token at {plain.load(load)}. Each turn sends the whole conversation again. Lower is better."
     turns = replace(curves, points=sorted(at_load[load], key=lambda point: point.turn or 0))
-    return [
-        _ByTurn("How the wait grows as a conversation goes on", hint, turns, _at_each_percentile(LATENCIES["ttft"]))
-    ]
+    return [_ByTurn("How the wait grows with each turn of a chat", hint, turns, _at_each_percentile(LATENCIES["ttft"]))]
 
 
 def with_knee(summary: Summary, curves: Curves) -> list[Chart]:

@@ -9,6 +9,7 @@ from deadheat.reports.render.pages import (
     breakdown,
     circumstances,
     close_up,
+    plain,
     problems,
     results,
     start_up,
@@ -117,9 +118,11 @@ def _workload(summary: Summary, curves: Curves) -> Section:
 
 def _why(summary: Summary, every: Sequence[Curves]) -> Iterator[Section]:
     for curves in every:
+        leads = timing.leads(summary, curves.workload.name)
         steps, findings = close_up.choices(curves, len(every)), why.diagnosis(summary, curves.workload.name)
         blocks: list[Block] = [
-            *timing.leads(summary, curves.workload.name),
+            *leads,
+            Paragraph(plain.terms_in(lead.text for lead in leads), "aside"),
             timing.time_spent(summary, curves.workload.name),
             Section("What holds each back", findings, method=why.terms(findings)),
             Section("After the spike", [why.spikes(curves)], description=why.SPIKE),

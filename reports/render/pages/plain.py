@@ -106,6 +106,7 @@ _TERMS = {
     "kv cache": "The KV cache is the memory in which an engine keeps what it has read of each open request.",
     "prefill": "Prefill is the reading of a prompt.",
     "decoding": "Decoding is the writing of a reply.",
+    "iteration": "An iteration is one pass, which writes a token for every running request.",
     "preempt": "A request is preempted when the engine sets it aside to free memory.",
     "prefix cach": "Prefix caching reuses the work on the start of a prompt that was seen before.",
     "sequences": "A sequence is a request that the engine is working on.",
@@ -138,13 +139,14 @@ def load_heading(kind: str) -> str:
 
 
 def load(*loads: Load) -> str:
-    """16 users; or 1, 4, 16 users and a rate of 2.5/s."""
+    """16 users; or 1, 4 and 16 users, and a rate of 2.5/s."""
     said = []
     for kind in dict.fromkeys(each.kind for each in loads):
-        levels = ", ".join(dict.fromkeys(units.level(each.level) for each in loads if each.kind == kind))
+        *lower, last = dict.fromkeys(units.level(each.level) for each in loads if each.kind == kind)
+        levels = f"{', '.join(lower)} and {last}" if lower else last
         users = "1 user" if levels == "1" else f"{levels} users"
         said.append({"rate": f"a rate of {levels}/s", "speed": f"{levels}× speed"}.get(kind, users))
-    return " and ".join(said)
+    return ", and ".join(said)
 
 
 def _spaced(code: str) -> str:

@@ -107,7 +107,7 @@ def _failed_checks(summary: Summary) -> Iterator[Problem]:
             yield Problem(
                 "bad" if check.name in SPOILING_CHECKS else "doubt",
                 f"{plain.check(check.name).failure} {_whose(check.entrants, check.workload)}",
-                [check.message],
+                [check.message, *_unnamed(check.entrants, check.message)],
             )
 
 
@@ -156,8 +156,19 @@ def _loads(steps: Iterable[Step]) -> str:
 
 
 def _whose(entrants: Iterable[str], workload: str) -> str:
-    names = units.some(entrants)
-    return f"({names}, on {workload})" if names else f"(on {workload})"
+    names = _distinct(entrants)
+    return f"({_named(names)}, on {workload})" if names else f"(on {workload})"
+
+
+def _unnamed(entrants: Sequence[str], message: str) -> list[str]:
+    is_said = all(name in _named(entrants) or name in message for name in entrants)
+    return [] if is_said else [f"This concerns {units.some(entrants)}."]
+
+
+def _named(entrants: Sequence[str]) -> str:
+    """A title has room for a few short names."""
+    names = ", ".join(entrants)
+    return names if len(entrants) == 1 or len(names) <= 40 else f"{len(entrants)} entrants"
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:

@@ -33,8 +33,8 @@ LENGTHS = (
     "counted it, with its template; the output as we asked for it and as we got it."
 )
 LANDMARKS = (
-    "The knee is the load with the most output for the time that a reply takes. The sustained rate is the most "
-    "requests a second that it kept up with, however slowly it answered."
+    "The knee is the load with the most output for the time that a reply takes. Queues start where requests "
+    "begin to pile up. The sustained rate is the most requests a second that it kept up with, however slowly."
 )
 _GOODPUT = "Goodput is the requests a second that met every target."
 _FOR_CURVES = "Under Round, “curves” is a last launch that only fills in these curves, and decides nothing."
@@ -65,6 +65,7 @@ def abbreviations(latencies: Sequence[LatencyMetric]) -> str:
 def headings(curves: Curves) -> str:
     """What the overview's headings mean."""
     said = [abbreviations([latency for latency in curves.latencies if latency.headline])]
+    said += ["! marks a row that a note above concerns."] if any(point.doubts for point in curves.points) else []
     said += [_GOODPUT] if curves.workload.slo else []
     said += [_FOR_CURVES] if None in map(curves.rounds.number, curves.steps) else []
     return " ".join(said)
@@ -79,26 +80,21 @@ def why_they_ran(curves: Curves) -> list[str]:
 def overview(curves: Curves) -> Table[Point]:
     """A row for each entrant at each load."""
     columns: list[Column[Point]] = [
-        *place(curves),
+        ENTRANT,
+        _marked_load(curves),
         *(over_rounds(metric) for metric in (*curves.headline, PER_SECOND, *curves.hourly)),
         *map(over_rounds, AGAINST_TARGETS if curves.workload.slo else []),
         ROUND,
         *REQUEST_COUNTS,
-        words("Notes", lambda point: Cell("; ".join(point.doubts), tone="doubt")),
     ]
     return Table(columns, curves.points)
 
 
 def in_brief(curves: Curves) -> Table[Point]:
     """As much of the overview as fits a terminal."""
-
-    def load(point: Point) -> Cell:
-        level = units.level(point.level)
-        return Cell(f"! {level}", tone="doubt") if point.doubts else Cell(level)
-
     columns: list[Column[Point]] = [
         words("Entrant", lambda point: point.entrant),
-        Column(plain.load_heading(curves.load_kind), load),
+        _marked_load(curves),
         *([ROUND] if curves.is_patchwork else []),
         *REQUEST_COUNTS,
         *map(over_rounds, [*curves.headline, PER_SECOND, *curves.hourly]),
@@ -118,7 +114,7 @@ def landmarks(summary: Summary, curves: Curves) -> Table[Standing]:
     columns: list[Column[Standing]] = [
         ENTRANT,
         words("Knee", lambda standing: load(standing.knee)),
-        words("Requests queue from", lambda standing: load(standing.queues_from)),
+        words("Queues from", lambda standing: load(standing.queues_from)),
         Column("Sustained", lambda standing: units.number(standing.sustained_requests_per_s), "requests per s"),
     ]
     shown = {point.entrant for point in curves.points}
@@ -194,6 +190,14 @@ def place(curves: Curves) -> list[Column[Point]]:
         Column(plain.load_heading(curves.load_kind), lambda point: units.level(point.level)),
         *([words("Part", attrgetter("part"))] if any(point.part for point in curves.points) else []),
     ]
+
+
+def _marked_load(curves: Curves) -> Column[Point]:
+    def read(point: Point) -> Cell:
+        level = units.level(point.level)
+        return Cell(f"! {level}", tone="doubt") if point.doubts else Cell(level)
+
+    return Column(plain.load_heading(curves.load_kind), read)
 
 
 def _step_place(curves: Curves) -> list[Column[Step]]:

@@ -17,9 +17,7 @@ COLD_START = (
     "engine's image, and weights loads the model. A warm cache was already on the machine, and a download then only "
     "checks it. A running server's first token is timed after it was left idle."
 )
-PREFIX_PROBE = (
-    "One prompt is sent twice. If its first token then comes much sooner, the engine reuses its work."
-)
+PREFIX_PROBE = "One prompt is sent twice. If its first token then comes much sooner, the engine reuses its work."
 _PHASES = {
     "Idle": "idle_s",
     "Pull": "pull_s",
@@ -71,8 +69,8 @@ def prefix_probes(summary: Summary) -> Table[Launch]:
 
     columns = [
         Column("Prompt", figure("prompt_tokens"), "tokens"),
-        Column("First token, new", figure("unique_ttft_ms"), "ms"),
-        Column("First token, sent again", figure("cached_ttft_ms"), "ms"),
+        Column("First token", figure("unique_ttft_ms"), "new, ms"),
+        Column("First token", figure("cached_ttft_ms"), "sent again, ms"),
     ]
     rows = [launch for launch in _shown(summary) if launch.prefix_probe]
     return Table([*_place(summary), *columns], rows)

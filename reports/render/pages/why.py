@@ -99,9 +99,7 @@ def spikes(curves: Curves) -> Table[Step]:
         ENTRANT,
         words("Load", lambda step: plain.load(step.load)),
         Column("Round", curves.rounds.briefly),
-        Column(
-            "Slowest start", lambda step: units.number(step.spike.worst_ttft_ms if step.spike else None), "ms"
-        ),
+        Column("Slowest start", lambda step: units.number(step.spike.worst_ttft_ms if step.spike else None), "ms"),
         Column("Refused", lambda step: _count(step.spike.refused if step.spike else None)),
         Column("Recovery", recovery, "s"),
     ]

@@ -49,7 +49,7 @@ def test_every_chart_is_drawn_and_fits_a_phone(show):
 
 def test_the_switch_and_the_legend_redraw_the_charts(show):
     page = show(summary([step("a", ttft=50, unsure_percentiles=["p99"]), step("b", ttft=70)]))
-    ttft, hourly, _, itl, *_ = unfold(page).locator(CHARTS).all()
+    ttft, hourly, itl, *_ = unfold(page).locator(CHARTS).all()
     unsure = ttft.locator(".point").first
     assert drawn(ttft) == [[50], [70]]
     expect(unsure).to_have_css("fill", "rgb(0, 114, 178)")
@@ -89,7 +89,7 @@ def test_a_chosen_step_is_charted_tabled_and_saved(show):
 
 def test_printing_draws_the_charts_that_were_never_scrolled_to(show):
     page = show(in_full(race(loads=(1, 4), rounds=2)), color_scheme="dark")
-    page.wait_for_function("document.querySelector('#cold-start .plot').view")
+    page.wait_for_function("() => document.querySelector('#cold-start .plot').view")
     page.locator("#cold-start").evaluate("fold => fold.open = true")
     assert not page.locator("#cold-start .main-svg").count()
     page.evaluate("dispatchEvent(new Event('beforeprint'))")

@@ -58,7 +58,7 @@ def test_a_race_that_only_scouted_still_lists_its_steps(render):
 def test_failures_keep_their_kind_of_load():
     steps = [refused_step(concurrency=64, role="scout"), refused_step(load=Load(rate=2.0))]
     errors, _ = problems.of_workload(*workload_curves(summary(steps)))
-    assert errors.lines == ["40 got HTTP 400 at a rate of 2/s and 64 users"]
+    assert errors.lines == ["40 got HTTP 400 at a rate of 2/s, and 64 users"]
 
 
 def test_the_launch_for_the_curves_is_no_round():

@@ -47,7 +47,8 @@ def test_a_figure_is_the_median_of_the_complete_rounds():
     (row,) = rows(results.overview(curves))
     assert (row["TTFT p50 ms"].text, row["TTFT p50 ms"].details) == ("20.0", ["10.0–90.0"])
     assert [row[title].text for title in ("Round", "OK", "Failed")] == ["1, 2, 3", "2,000", "20"]
-    assert row["Notes"].text == "cut short in round 4; failed in round 5; nothing succeeded in round 6"
+    assert row["Users"].text == "! 1"
+    assert curves.points[0].doubts == ["cut short in round 4", "failed in round 5", "nothing succeeded in round 6"]
     (dot,) = dots(chart_of(curves), "p50")["vllm"]
     assert (dot["low"], dot["y"], dot["high"], dot["mark"]) == (10, 20, 90, "×!")
 
@@ -65,7 +66,7 @@ def test_rows_go_by_load_and_then_by_entrant():
 def test_one_unsure_round_marks_that_percentile_alone():
     curves = curves_from(step(round=1), step(round=2, unsure_percentiles=["p95", "p99"], flags=["few_samples"]))
     (row,) = rows(results.overview(curves))
-    assert [row[title].text for title in ("TTFT p50 ms", "TTFT p95 ms", "Notes")] == ["50.0", "~100", ""]
+    assert [row[title].text for title in ("TTFT p50 ms", "TTFT p95 ms", "Users")] == ["50.0", "~100", "1"]
 
 
 def test_a_load_with_no_data_breaks_the_curve():
@@ -100,7 +101,7 @@ def test_errors_are_pooled_for_each_entrant():
     curves = curves_from(step(), refused_step(concurrency=4), refused_step(concurrency=16), step("tgi"))
     (errors,) = [problem for problem in problems.of_workload(curves) if problem.tone == "bad"]
     assert errors.title == "vllm: 40 of 440 requests failed on chat"
-    assert (errors.lines, errors.quotes) == (["40 got HTTP 400 at 4, 16 users"], ["prompt too long"])
+    assert (errors.lines, errors.quotes) == (["40 got HTTP 400 at 4 and 16 users"], ["prompt too long"])
 
 
 def test_superseded_launches_are_left_out():

@@ -54,7 +54,7 @@ def test_no_chart_with_a_target_is_folded_away():
     run.workloads[0].slo = {"e2e_p50_ms": 9000, "itl_p50_ms": 50}
     first, rest = charts.of_workload(run, *workload_curves(run))
     axes = [[next(iter(chart.views.values()))[1].title for chart in some] for some in (first, rest)]
-    assert axes == [["TTFT p50", "ITL p50", "E2E p50", "Tokens"], ["E2E p50", "TPOT p50"]]
+    assert axes == [["TTFT p50", "ITL p50", "E2E p50", "Tokens"], ["TPOT p50", "E2E p50"]]
 
 
 def test_a_round_that_never_recovered_from_a_spike_says_so():

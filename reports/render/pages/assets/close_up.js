@@ -65,7 +65,9 @@ for (const group of document.querySelectorAll(".close-up")) {
   };
   const choose = () => {
     const chosen = steps[choice.selectedIndex];
-    const beside = steps.filter((step) => step === chosen || (step.place === chosen.place && step.complete && step.entrant !== chosen.entrant));
+    const alike = steps.filter((step) => step.place === chosen.place && step.complete);
+    // Of an entrant's two steps at one load, the later was run for longer.
+    const beside = [...new Map([...alike, chosen].map((step) => [step.entrant, step])).values()];
     for (const figure of figures) {
       const { kind, field, axis } = figure.dataset;
       figure.view = kind === "waterfall" ? waterfall(chosen) : { overTime, tail }[kind](beside, field, axis);
