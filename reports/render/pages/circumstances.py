@@ -92,7 +92,7 @@ def settings(summary: Summary) -> Table[str]:
 def entrants(summary: Summary) -> Table[Entrant]:
     columns: list[Column[Entrant]] = [
         words("Entrant", lambda entrant: entrant_cell(entrant.id)),
-        words("Engine", lambda entrant: entrant.adapter),
+        words("Adapter", lambda entrant: entrant.adapter),
         words("Version", lambda entrant: entrant.version or "unknown"),
         words("Started as", lambda entrant: entrant.runtime),
         words("Model", lambda entrant: entrant.model or units.MISSING),
@@ -127,7 +127,7 @@ def commands(summary: Summary) -> list[tuple[str, str]]:
 
 def traffic(workload: Workload) -> str:
     """An engine's figures differ between waves and staggered users, so the reader is told which it met."""
-    return f"{workload.description}; {_USERS[workload.users]}" if workload.users else workload.description
+    return "; ".join(filter(None, [workload.description, _USERS.get(workload.users or "")]))
 
 
 def workloads(summary: Summary) -> Table[Workload]:

@@ -107,7 +107,7 @@ def _failed_checks(summary: Summary) -> Iterator[Problem]:
             yield Problem(
                 "bad" if check.name in SPOILING_CHECKS else "doubt",
                 f"{plain.check(check.name).failure} {_whose(check.entrants, check.workload)}",
-                [check.message, *_unnamed(check.entrants, check.message)],
+                [check.message],
             )
 
 
@@ -147,8 +147,10 @@ def _errors_of(entrant: str, steps: list[Step]) -> Problem:
 
 
 def _where(steps: list[Step]) -> list[str]:
-    entrants = _distinct(step.entrant for step in steps)
-    return [f"{name} at {_loads(step for step in steps if step.entrant == name)}" for name in entrants]
+    alike = defaultdict(list)
+    for name in _distinct(step.entrant for step in steps):
+        alike[_loads(step for step in steps if step.entrant == name)].append(name)
+    return [f"At {loads}: {', '.join(names)}" for loads, names in alike.items()]
 
 
 def _loads(steps: Iterable[Step]) -> str:
@@ -156,19 +158,12 @@ def _loads(steps: Iterable[Step]) -> str:
 
 
 def _whose(entrants: Iterable[str], workload: str) -> str:
-    names = _distinct(entrants)
-    return f"({_named(names)}, on {workload})" if names else f"(on {workload})"
-
-
-def _unnamed(entrants: Sequence[str], message: str) -> list[str]:
-    is_said = all(name in _named(entrants) or name in message for name in entrants)
-    return [] if is_said else [f"This concerns {units.some(entrants)}."]
-
-
-def _named(entrants: Sequence[str]) -> str:
     """A title has room for a few short names."""
-    names = ", ".join(entrants)
-    return names if len(entrants) == 1 or len(names) <= 40 else f"{len(entrants)} entrants"
+    distinct = _distinct(entrants)
+    names = ", ".join(distinct)
+    if len(distinct) > 1 and len(names) > 40:
+        names = f"{len(distinct)} entrants"
+    return f"({names}, on {workload})" if names else f"(on {workload})"
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:

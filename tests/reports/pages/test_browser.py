@@ -47,6 +47,13 @@ def test_every_chart_is_drawn_and_fits_a_phone(show):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_a_hockey_stick_is_one_line_through_every_load(show):
+    waits = {16: 50, 60: 60, 70: 900, 256: 5000}
+    steps = [step("a", load, ttft=ms, role="search" if load in (60, 70) else "listed") for load, ms in waits.items()]
+    ttft = show(summary(steps)).locator(CHARTS).first
+    assert (drawn(ttft, "x"), drawn(ttft), drawn(ttft, "mode")) == ([[*waits]], [[*waits.values()]], ["lines+markers"])
+
+
 def test_the_switch_and_the_legend_redraw_the_charts(show):
     page = show(summary([step("a", ttft=50, unsure_percentiles=["p99"]), step("b", ttft=70)]))
     ttft, hourly, itl, *_ = unfold(page).locator(CHARTS).all()

@@ -26,7 +26,7 @@ def test_a_failed_check_is_said_once_beside_the_answer():
     assert top.count("Prompts came from a cache.") == rest.count("Prompts came from a cache.") == 1
 
 
-def test_a_line_passes_through_every_load_and_only_the_ticks_are_thinned():
+def test_searched_loads_do_not_crowd_the_ticks():
     listed = [step(concurrency=load, round=round) for load in (1, 16, 256) for round in (1, 2)]
     searched = [step(concurrency=load, round=n, role="search") for load, n in [(64, 1), (64, 2), (70, 1), (15, 2)]]
     view = chart_of(*workload_curves(summary(listed + searched))).figure["views"]["p50"]

@@ -61,7 +61,7 @@ function axisOf(axis, values) {
     zerolinecolor: theme("--faint"),
     automargin: true,
     fixedrange: true, // or a finger on a chart could not scroll the page
-    ...(axis.title.includes("(ms)") && { tickformat: ",~r" }), // or 12 seconds would read "12k"
+    ...(axis.title?.includes("(ms)") && { tickformat: ",~r" }), // or 12 seconds would read "12k"
     ...(axis.ticks && { tickvals: axis.ticks, ticktext: axis.labels, tickangle: 0 }),
   };
   if (axis.categories) {
