@@ -22,7 +22,7 @@ _SETTING_STATUS: dict[str, tuple[str, Tone | None]] = {
     "differs": ("not as asked", "bad"),
     "unconfirmed": ("not confirmed", "doubt"),
     "not_expressible": ("cannot be set", "bad"),
-    "default": ("its own default", None),
+    "default": ("not in the plan", None),
 }
 _USERS = {"staggered": "users start one after another", "waves": "users start together, in waves"}
 _STOPPED: dict[Stopped, str] = {
