@@ -22,6 +22,7 @@ from deadheat.reports.compare.limits import TOLERANCE, Share
 from deadheat.reports.compare.merge.combine import combine
 from deadheat.reports.compare.merge.members import read_members
 from deadheat.reports.compare.values import Comparison
+from deadheat.reports.money.terms import Hosted, Terms, with_terms
 from deadheat.reports.render import tables
 from deadheat.reports.render.export import export
 from deadheat.reports.render.site.publish import add_to_site
@@ -102,10 +103,15 @@ def open_run(
     slo: Mapping[str, float] | None = None,
     price_per_gpu_hour: Prices = None,
     price_per_hour: Prices = None,
+    demand: float | None = None,
+    currency: str | None = None,
+    hosted: Hosted | None = None,
+    title: str | None = None,
 ) -> Result:
-    """A run that is on disk, at its own targets and prices or at new ones."""
+    """A run that is on disk, at its own targets, prices and demand or at new ones."""
     run_folder = RunFolder(Path(folder).absolute())
-    record = with_prices(run_folder.read(), price_per_gpu_hour, price_per_hour)
+    terms = Terms.checked(demand, currency, hosted, title)
+    record = with_prices(with_terms(run_folder.read(), terms), price_per_gpu_hour, price_per_hour)
     return Result(Analysis(run_folder, record if slo is None else with_targets(record, slo)))
 
 
@@ -114,11 +120,16 @@ def merge(
     slo: Mapping[str, float] | None = None,
     price_per_gpu_hour: Prices = None,
     price_per_hour: Prices = None,
+    demand: float | None = None,
+    currency: str | None = None,
+    hosted: Hosted | None = None,
+    title: str | None = None,
 ) -> Summary:
     """Several runs as one summary, which says what differs between them."""
     if len(folders) < 2:
         raise InputError("Give at least two run folders to merge, or open one with open_run.")
-    return combine(read_members([Path(folder) for folder in folders], slo, price_per_gpu_hour, price_per_hour))
+    terms = Terms.checked(demand, currency, hosted, title)
+    return combine(read_members([*map(Path, folders)], slo, price_per_gpu_hour, price_per_hour, terms))
 
 
 def compare(

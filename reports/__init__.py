@@ -6,6 +6,7 @@ analysis   turns a run folder into its summary
 wording    puts the answer into sentences
 diagnosis  says why an engine did as it did
 sweeps     say what each swept setting does
+money      sizes and prices a demand, on each entrant and on a hosted API
 prediction fits a timing model of each engine, and estimates other traffic
 verdict    says which entrant is cheaper, and how sure that is
 accuracy   grades the saved replies

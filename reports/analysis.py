@@ -145,6 +145,9 @@ class Analysis:
             spent_s=run.spent_s or None,
             stopped=run.stopped,
             margin=run.margin,
+            title=run.title,
+            currency=run.currency,
+            hosted_prices=run.hosted,
             plan=run.plan,
             host=run.host,
             entrants=run.entrants,
@@ -161,11 +164,12 @@ class Analysis:
             score.first_error = score.first_error and self._quotable(score.first_error)
         for rung in (rung for found in summary.truncation for rung in found.rungs):
             rung.error = rung.error and self._quotable(rung.error)
-        conclude(summary)
+        timing_steps = [self.step(record) for record in whole.steps if record.role == "timing"]
+        modelled = {} if summary.provisional else add_timing_models(summary, timing_steps, self.sample)
+        conclude(summary, modelled)
         summary.diagnosis = diagnose(summary)
         if not summary.provisional:
-            timing_steps = [self.step(record) for record in whole.steps if record.role == "timing"]
-            explain_leads(summary, add_timing_models(summary, timing_steps, self.sample))
+            explain_leads(summary, modelled)
             word_timing(summary)
         summary.studies, summary.skipped = find_studies(summary), run.skipped
         return summary

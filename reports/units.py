@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 MISSING = "–"
+_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 
 
 class Load(dict[str, float]):
@@ -73,6 +74,21 @@ def quantity(value: float | None) -> str:
     rounded = float(f"{value:.3g}")
     size, suffix = next(scale for scale in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if rounded >= scale[0])
     return number(rounded / size) + suffix
+
+
+def money(value: float | None, currency: str | None) -> str:
+    """$1.25, €3,635 or CHF 12.0. The currency is only a label, and with none it is a bare number."""
+    return MISSING if value is None else in_currency(number(value), currency)
+
+
+def in_currency(amount: str, currency: str | None) -> str:
+    sign = _SIGNS.get((currency or "").upper(), currency or "")
+    return f"{sign} {amount}" if sign[-1:].isalpha() else sign + amount
+
+
+def percent(share: float) -> str:
+    """A lead, to two figures: 8.3%, 45%, −2.0%."""
+    return f"{100 * share:z,.{0 if abs(share) >= 0.0995 else 1}f}%".replace("-", "−")
 
 
 def duration_ms(value: float | None) -> str:

@@ -1,13 +1,15 @@
 """Which plan the arguments of `deadheat run` stand for."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.plan.file import load_plan
-from deadheat.plan.flags import plan_from_flags, tables_from_flags
+from deadheat.plan.flags import hosted_from_flags, plan_from_flags, tables_from_flags
 from deadheat.plan.model import Plan
 from deadheat.plan.server_flags import SERVER_FLAGS, as_flag
+from deadheat.reports.money.terms import Terms
 from deadheat.reports.store.writing import known_by_seal
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ def choose_plan(
     """`flags` stand in for a plan, and `given` has the arguments that go with any plan. A new draft is to be saved."""
     engines, workloads = list(given["engine"] or ()), list(given["workload"] or ())
     saved = folder / DRAFT_FILE if given["resume"] and (folder / DRAFT_FILE).exists() else None
+    terms = Terms.checked(given["demand"], given["currency"], hosted_from_flags(given["hosted"]), given["title"])
     draft = None
     if given["url"]:
         if path:
@@ -30,13 +33,15 @@ def choose_plan(
         whole = plan_from_flags(list(given["url"]), flags)
     elif "model" in flags and not path:
         draft = _drafted(engines, flags, given)
+        draft = replace(draft, plan=draft.plan.with_terms(terms))
         whole = _with_saved_choices(draft.plan, load_plan(saved), flags) if saved else draft.plan
     elif flags:
         flag = as_flag(next(iter(flags)))
         raise InputError(f"{flag} goes with --url, or with --model and --engine. With a plan, set it there.")
     else:
         whole = load_plan(path or saved or "benchmarks.toml")
-    return whole.narrowed(engines, workloads, given["rounds"], given["budget"]), None if saved else draft
+    chosen = whole.with_terms(terms).narrowed(engines, workloads, given["rounds"], given["budget"])
+    return chosen, None if saved else draft
 
 
 def _drafted(engines: list[str], flags: dict[str, Any], given: dict[str, Any]) -> "Draft":

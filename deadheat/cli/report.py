@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from deadheat.cli.money_flags import Currency, Demand, Hosted, Title
 from deadheat.loadgen.common.errors import InputError
 
 _MERGED = Path("merged-report.html")
@@ -27,11 +28,15 @@ def report(
     slo: Annotated[list[str] | None, Option(metavar="ttft_p95_ms=500", help="Other targets. Repeatable.")] = None,
     price_per_gpu_hour: Annotated[list[str] | None, Option(metavar="[NAME=]PRICE", help="Repeatable.")] = None,
     price_per_hour: Annotated[list[str] | None, Option(metavar="[NAME=]PRICE", help="Repeatable.")] = None,
+    demand: Demand = None,
+    currency: Currency = None,
+    hosted: Hosted = None,
+    title: Title = None,
 ) -> None:
     """Rebuild a run's report from its recordings, or merge several runs', at their own targets and prices or new."""
     from deadheat.api import merge, open_run
     from deadheat.cli.display import show_results
-    from deadheat.plan.flags import prices_from_flags, slo_from_flags
+    from deadheat.plan.flags import hosted_from_flags, prices_from_flags, slo_from_flags
     from deadheat.reports.render.export import export, write_derived
     from deadheat.reports.store.folder import RunFolder
 
@@ -39,6 +44,10 @@ def report(
         "slo": slo_from_flags(slo) if slo else None,
         "price_per_gpu_hour": prices_from_flags(price_per_gpu_hour),
         "price_per_hour": prices_from_flags(price_per_hour),
+        "demand": demand,
+        "currency": currency,
+        "hosted": hosted_from_flags(hosted),
+        "title": title,
     }
     first = RunFolder(folders[0])
     if len(folders) > 1:

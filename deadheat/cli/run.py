@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from deadheat.cli.money_flags import Currency, Demand, Hosted, Title
+
 if TYPE_CHECKING:
     from deadheat.drafting.draft import Draft
     from deadheat.plan.model import Plan
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from deadheat.reports.store.tuning import Tuning
 
 _WITH_ANY_PLAN = {"plan", "out", "engine", "workload", "rounds", "budget", "resume", "dry_run", "bare", "ray", "url"}
+_WITH_ANY_PLAN |= {"demand", "currency", "hosted", "title"}
 
 
 def _file_option(flag: str, metavar: str | None, help: str) -> Any:
@@ -39,6 +42,10 @@ def run(
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Race on a Ray cluster: HOST:PORT, auto or local.")
     ] = None,
+    demand: Demand = None,
+    currency: Currency = None,
+    hosted: Hosted = None,
+    title: Title = None,
     url: Annotated[
         list[str] | None,
         Option(metavar="[NAME=]URL[,URL]", help="Race a running server, with the flags below and no plan. Repeatable."),

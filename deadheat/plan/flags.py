@@ -70,6 +70,26 @@ def prices_from_flags(given: list[str] | None) -> float | dict[str, float] | Non
     return prices.get("", prices or None)
 
 
+def hosted_from_flags(given: Iterable[str] | None) -> dict[str, dict[str, float]] | None:
+    """From --hosted NAME=IN/OUT[/CACHED], repeated."""
+    hosted: dict[str, dict[str, float]] = {}
+    for text in given or ():
+        name, _, listed = text.rpartition("=")
+        try:
+            prices = [float(price) for price in listed.split("/")]
+        except ValueError:
+            prices = []
+        if not name or len(prices) not in (2, 3):
+            raise InputError(
+                "--hosted takes a name and the prices of a million input, output and perhaps cached input tokens, "
+                f"with decimal points, as in --hosted acme=0.20/0.60/0.05, not {text!r}."
+            )
+        if name in hosted:
+            raise InputError(f"--hosted {name} is given twice. Keep one.")
+        hosted[name] = dict(zip(("input", "output", "cached_input"), prices, strict=False))
+    return hosted or None
+
+
 def _take(flags: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: flags[name] for name in names if name in flags}
 

@@ -3,7 +3,8 @@
 import os
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from msgspec.structs import asdict
+from pydantic import AfterValidator, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from deadheat.engines.common.settings import Settings
@@ -14,14 +15,18 @@ from deadheat.plan.adapter import AdapterName, AdapterPlan
 from deadheat.plan.duration import Duration, checked_duration, seconds_in
 from deadheat.plan.engine import EnginePlan, SettingsPlan, Word
 from deadheat.plan.hardware import HardwarePlan
+from deadheat.plan.hosted import HostedPlan
 from deadheat.plan.table import Name, Table, suggest
 from deadheat.plan.workload import WorkloadPlan
+from deadheat.reports.money.terms import Terms, checked_currency, checked_title
 from deadheat.reports.store.run import MARGIN
 
 
 class Plan(Table):
     """A race. docs/plan.md explains every key."""
 
+    title: Annotated[str, AfterValidator(checked_title)] | None = None
+    currency: Annotated[str, AfterValidator(checked_currency)] | None = None
     model: str | None = None
     revision: Word | None = None
     tokenizer: str | None = None
@@ -38,6 +43,7 @@ class Plan(Table):
         default_factory=lambda: {"chat": WorkloadPlan()}
     )
     accuracy: TaskPlans = Field(default_factory=dict)
+    hosted: dict[Name, HostedPlan] = Field(default_factory=dict)
 
     @classmethod
     def from_dict(cls, given: dict[str, Any], source: str = "The plan") -> "Plan":
@@ -56,6 +62,21 @@ class Plan(Table):
     def most_rounds(self) -> int | None:
         """None if only the budget limits them."""
         return self.rounds if "rounds" in self.model_fields_set or not self.budget else None
+
+    @property
+    def terms(self) -> Terms:
+        """Each workload has its own demand."""
+        hosted = {name: table.prices for name, table in self.hosted.items()}
+        return Terms(title=self.title, currency=self.currency, hosted=hosted)
+
+    def with_terms(self, terms: Terms) -> "Plan":
+        changes: dict[str, Any] = {"title": terms.title, "currency": terms.currency}
+        if terms.hosted:
+            changes["hosted"] = self.hosted | {name: HostedPlan(**asdict(own)) for name, own in terms.hosted.items()}
+        if terms.demand:
+            peak = {"peak_requests_per_s": terms.demand}
+            changes["workloads"] = {name: table.model_copy(update=peak) for name, table in self.workloads.items()}
+        return self.model_copy(update={key: value for key, value in changes.items() if value})
 
     def narrowed(
         self, engines: list[str], workloads: list[str], rounds: int | None, budget: str | None = None

@@ -15,6 +15,8 @@ def without_secrets(plan: Plan, redact: Redactor) -> dict[str, Any]:
         del saved["rounds"]
     if not plan.accuracy:
         del saved["accuracy"]
+    if not plan.hosted:
+        del saved["hosted"]
     if not plan.adapters:
         del saved["adapters"]
     for name, engine in saved["engines"].items():

@@ -10,6 +10,7 @@ from deadheat.loadgen.schedule.arrivals import Process
 from deadheat.plan.content import SYNTHETIC_KEYS, ContentPlan, MixPart
 from deadheat.plan.table import Requests, Seconds, listed
 from deadheat.reports.metrics import parse_targets
+from deadheat.reports.money.terms import checked_demand
 
 Streams = Annotated[int, Field(ge=1, le=limits.STREAMS)]
 Rate = Annotated[float, Field(gt=0, le=limits.RATE)]
@@ -75,7 +76,7 @@ class WorkloadPlan(ContentPlan):
     slo: Slo | None = None
     min_requests: Requests | None = None
     max_seconds: Seconds | None = None
-    peak_requests_per_s: PositiveFloat | None = None
+    peak_requests_per_s: Annotated[PositiveFloat, AfterValidator(checked_demand)] | None = None
 
     @property
     def lists_loads(self) -> bool:

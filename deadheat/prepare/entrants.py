@@ -126,7 +126,7 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: RequiredLimits, machines: 
         gpu_count=gpu_count,
         gpu_count_assumed=bool(engine.url) and engine.gpu_count is None,
         replicas=replicas,
-        price_per_hour=_price(name, engine, plan, gpu_count),
+        price_per_hour=None if plan.hosted.keys() & {name, setup.id} else _price(name, engine, plan, gpu_count),
         sweep=name if setup.swept else None,
         swept=setup.swept,
     )

@@ -51,6 +51,7 @@ class PreparedRace:
     def __init__(self, plan: Plan, *, bare: bool, machines: Machines | None = None, offline_ok: bool = False) -> None:
         """With `offline_ok`, a hub that cannot be reached is one more problem rather than an error."""
         self.hardware, self.machines = plan.hardware, machines or Machines()
+        self.terms = plan.terms
         self.rules = Rules(
             seed=plan.seed,
             rounds=plan.rounds,

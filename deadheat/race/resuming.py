@@ -8,10 +8,31 @@ import msgspec
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.reports.analysis import Analysis
+from deadheat.reports.money.terms import Terms, with_terms
 from deadheat.reports.store.run import Run
 
 _DIGESTED = ("file", "trace")
 """A workload's or a task's record has a digest of what these hold, so where they lie does not matter."""
+
+
+def take_terms(run: Run, fresh: Run) -> None:
+    """A title, a currency, hosted prices and a demand change no measurement. Both get the new one, or else the old."""
+
+    def agree(old: dict[str, Any], new: dict[str, Any], key: str) -> None:
+        if key == "hosted" and key in old:
+            new[key] = old[key] | new.get(key, {})
+        if value := new.get(key) or old.get(key):
+            old[key] = new[key] = value
+
+    for key in ("title", "currency", "hosted"):
+        agree(run.plan, fresh.plan, key)
+    for before, now in zip(run.workloads, fresh.workloads, strict=False):
+        if before.name == now.name:
+            agree(run.plan["workloads"][now.name], fresh.plan["workloads"][now.name], "peak_requests_per_s")
+            now.peak_requests_per_s = now.peak_requests_per_s or before.peak_requests_per_s
+            before.peak_requests_per_s = now.peak_requests_per_s
+    hosted = {entrant.id: entrant.token_prices for entrant in run.entrants if entrant.token_prices}
+    fresh.entrants = with_terms(fresh, Terms(hosted=hosted)).entrants
 
 
 def take_mends(run: Run, fresh: Run) -> None:

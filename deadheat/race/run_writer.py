@@ -8,9 +8,10 @@ from pathlib import Path
 
 from deadheat.prepare.prepared_race import PreparedRace
 from deadheat.race.host import describe_host
-from deadheat.race.resuming import check_same_race, reopen, take_mends
+from deadheat.race.resuming import check_same_race, reopen, take_mends, take_terms
 from deadheat.race.scheduler import have_started
 from deadheat.reports.analysis import Analysis
+from deadheat.reports.money.terms import with_terms
 from deadheat.reports.render.export import write_derived
 from deadheat.reports.store.folder import RunFolder
 from deadheat.reports.store.run import Launch, Round, Run, StepRecord
@@ -43,10 +44,12 @@ class RunWriter:
             began_in=[str(folder.path.resolve()), str(Path.cwd())],
         )
         folder.check_can_begin(resume)
-        begun = folder.read() if resume else fresh
+        fresh = with_terms(fresh, prepared.terms)
+        begun = with_terms(folder.read(), prepared.terms) if resume else fresh
         # A race in which no engine has started begins anew, so anything in its plan may be mended.
         writer = RunWriter(folder, begun if have_started(begun) else fresh)
         if writer.run is not fresh:
+            take_terms(writer.run, fresh)
             take_mends(writer.run, fresh)
             check_same_race(writer.run, fresh)
             reopen(writer.analysis)

@@ -33,7 +33,9 @@ def compare(
     )
     sampled: list[tuple[Shift, list[Samples]]] = []
     for (was, now), (before, after) in product(workloads, entrants):
-        metric = primary_metric([before, after or before])
+        pair = [before, after or before]
+        # A hosted API's price list would hide any loss of speed.
+        metric = "tokens_per_hour" if any(entrant.is_hosted for entrant in pair) else primary_metric(pair)
         shift = Shift(
             workload=was.name, entrant=(after or before).id, metric=metric, where="capacity" if was.slo else "peak"
         )

@@ -43,6 +43,8 @@ def work_pairs(entrants: Sequence[Entrant]) -> list[tuple[str, str]]:
 
 def primary_metric(entrants: Sequence[Entrant]) -> MetricName:
     """Cost where prices differ. Otherwise throughput ranks them the same, and needs no price."""
+    if any(entrant.is_hosted for entrant in entrants):  # Its throughput says nothing of its price.
+        return COST
     counts = [entrant.gpu_count for entrant in entrants]
     by_server = not any(counts) or any(entrant.gpu_count_assumed for entrant in entrants)
     prices = [(entrant.price_per_hour or 0) / (1 if by_server else entrant.gpu_count or 1) for entrant in entrants]

@@ -6,11 +6,9 @@ from statistics import median
 
 from deadheat.engines.common.settings import differs
 from deadheat.reports import units
-from deadheat.reports.fairness.rivals import primary_metric
 from deadheat.reports.store.prices import unlike_cards
 from deadheat.reports.store.run import Run, Workload
 from deadheat.reports.store.summary import Check, Step
-from deadheat.reports.store.verdicts import COST
 
 Result = tuple[str, list[str], str, str]
 """A check's name, the entrants at fault, its words if there are none, and its words if there are."""
@@ -112,9 +110,8 @@ def _hardware(run: Run) -> Iterator[Result]:
     if crowded := [e.id for e in run.entrants if e.gpu_count and e.gpu_count < e.replicas]:
         advice = "gpu_count (--gpu-count) is the total: unless they share GPUs, its figures are too good."
         yield "gpu_count", crowded, "", f"{', '.join(crowded)}: fewer GPUs than addresses. {advice}"
-    priced = {entrant.price_per_hour is not None for entrant in run.entrants}
-    if primary_metric(run.entrants) != COST and (len(priced) > 1 or (unlike_cards(run.entrants) and priced == {False})):
-        unpriced = [entrant.id for entrant in run.entrants if entrant.price_per_hour is None]
+    unpriced = [entrant.id for entrant in run.entrants if not entrant.is_priced]
+    if unpriced and (len(unpriced) < len(run.entrants) or unlike_cards(run.entrants)):
         yield "prices", unpriced, "", f"They cannot be ranked by cost. Give {', '.join(unpriced)} a price."
 
 

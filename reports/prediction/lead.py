@@ -50,12 +50,13 @@ class _Runner:
 
 def explain_leads(summary: Summary, samples: Mapping[str, Sequence[Sample]]) -> None:
     models = {model.entrant: model for model in summary.timing_models}
+    hosted = {entrant.id for entrant in summary.entrants if entrant.is_hosted}  # Speed does not explain a price list.
     for workload in summary.workloads:
         standings = {s.entrant: s for s in summary.standings if s.workload == workload.name and s.entrant in samples}
         found = {name: _runner(models[name], workload, standings[name], samples[name]) for name in standings}
         runners = {name: runner for name, runner in found.items() if runner}
         summary.time_spent += [_time_spent(runner, workload) for runner in runners.values()]
-        verdicts = [v for v in _of_the_leader(summary, workload) if set(v.entrants) <= set(runners)]
+        verdicts = [v for v in _of_the_leader(summary, workload) if set(v.entrants) <= set(runners) - hosted]
         summary.leads += [_lead(summary, verdict, runners) for verdict in verdicts[:_MOST_EXPLAINED]]
 
 

@@ -10,7 +10,7 @@ from deadheat.reports.store.run import Entrant, Run
 
 def unlike_cards(entrants: Iterable[Entrant]) -> list[str]:
     """The entrants' cards, if any two of them are known to differ in kind. Otherwise nothing."""
-    cards = list(dict.fromkeys(entrant.gpu for entrant in entrants if entrant.gpu))
+    cards = list(dict.fromkeys(entrant.gpu for entrant in entrants if entrant.gpu and not entrant.is_hosted))
     return [] if all(_are_alike(*pair) for pair in itertools.combinations(cards, 2)) else cards
 
 

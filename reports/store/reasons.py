@@ -73,6 +73,17 @@ _WORDS = {
     "measure_missing": ("it has no figure for {measure}, which the others have", ""),
     "not_searched": ("capacity at these targets was not searched for", ""),
     "other_rounds": ("it has no figure in a round that the others ran", ""),
+    # An entrant that has no bill
+    "no_random_arrivals": (
+        "nothing shows what it serves when requests arrive at random",
+        "To measure that, race again with --demand, in timed steps and without --bare.",
+    ),
+    "no_rate_met": ("no rate of random arrivals met the targets", "Loosen the targets, or try faster hardware."),
+    "no_rate_would_meet": (
+        "its timing model estimates that no rate of random arrivals would meet the targets",
+        "Loosen the targets, or measure it: race again with --demand.",
+    ),
+    "race_not_ended": ("the race has not ended", "If it was interrupted, finish it with --resume."),
     # The regression gate
     "now_fails": ("it now fails, in {failures} of {launches} launches", "See the new run's report for the cause."),
     "no_longer_meets_targets": ("no load meets the targets any more", "See the new run's report for what it missed."),

@@ -13,6 +13,7 @@ from deadheat.engines.model.shape import ModelShape
 from deadheat.engines.telemetry.vocabulary import ColdStart
 from deadheat.loadgen.common.request import Api
 from deadheat.loadgen.workers.recording import ClientReport
+from deadheat.reports.store.money import TokenPrices
 from deadheat.reports.store.tuning import Tuning
 from deadheat.reports.units import Load
 
@@ -57,6 +58,8 @@ class Entrant(msgspec.Struct, kw_only=True):
     replicas: int = 1
     """Its GPU count, its price and its figures are of them all together."""
     price_per_hour: float | None = None
+    token_prices: TokenPrices | None = None
+    """If it is a hosted API. It then has no price per hour and no GPU count."""
     card: Card | None = None
     shape: ModelShape | None = None
     efficiency_notes: list[str] = []
@@ -75,6 +78,14 @@ class Entrant(msgspec.Struct, kw_only=True):
     def __post_init__(self) -> None:
         if self.relaunched is None:  # Older folders state only the runtime.
             self.local = self.relaunched = self.runtime != "endpoint"
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.token_prices is not None
+
+    @property
+    def is_priced(self) -> bool:
+        return self.is_hosted or bool(self.price_per_hour)
 
     @property
     def on_cpu(self) -> bool:
@@ -274,6 +285,10 @@ class Run(msgspec.Struct, kw_only=True):
     deadheat: str
     started_at: str
     status: Literal["running", "complete", "interrupted", "stopped"] = "running"
+    title: str | None = None
+    currency: str | None = None
+    hosted: dict[str, TokenPrices] = {}
+    """The APIs that are priced and were not raced."""
     plan: dict[str, Any]
     salt: str
     rounds: int

@@ -9,6 +9,7 @@ import msgspec
 
 from deadheat.loadgen.workers.recording import Clock
 from deadheat.reports.metrics import LATENCIES
+from deadheat.reports.store.money import Bill, HostedBill, Supply, TokenPrices
 from deadheat.reports.store.readings import (
     Efficiency,
     Finding,
@@ -228,6 +229,9 @@ class Summary(msgspec.Struct, kw_only=True):
     spent_s: float | None = None
     stopped: Stopped | None = None
     margin: float = MARGIN
+    title: str | None = None
+    currency: str | None = None
+    """Only a label."""
     plan: dict[str, Any]
     host: Host
     entrants: list[Entrant]
@@ -248,6 +252,12 @@ class Summary(msgspec.Struct, kw_only=True):
     standings: list[Standing] = []
     verdicts: list[Verdict] = []
     answers: list[Answer] = []
+    supplies: list[Supply] = []
+    bills: list[Bill] = []
+    """An entrant with none has the reason in its supply."""
+    hosted_prices: dict[str, TokenPrices] = {}
+    """Of the APIs that were not raced."""
+    hosted: list[HostedBill] = []
     diagnosis: list[Finding] = []
     timing_models: list[TimingModel] = []
     timing_doubts: list[Doubt] = []

@@ -59,6 +59,8 @@ class Standing(msgspec.Struct, kw_only=True):
     at: At
     bound: Bound
     rounds: int
+    is_hosted: bool = False
+    """Then its costs follow from token prices, and are no bounds even if its capacity is one."""
     load_kind: str | None = None
     load: Estimate | None = None
     requests_per_s: Estimate | None = None
@@ -74,6 +76,7 @@ class Standing(msgspec.Struct, kw_only=True):
     billed_requests_per_s: float | None = None
     """What one copy serves when requests arrive at random. The three figures below are sized from it."""
     bill_is_at_most: bool = False
+    bill_is_estimate: bool = False
     replicas_needed: int | None = None
     gpus_needed: int | None = None
     monthly_bill: float | None = None

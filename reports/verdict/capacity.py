@@ -16,6 +16,7 @@ from deadheat.reports.steps.bracket import (
     requests_served_per_s,
     throughput,
 )
+from deadheat.reports.steps.costs import cost_per_million_output_tokens
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Entrant, Launch, Workload
 from deadheat.reports.store.summary import Step
@@ -120,10 +121,13 @@ def _most_within(ends: Bracket) -> float:
 
 def _price(found: Capacity, workload: Workload, entrant: Entrant, point: Crossing) -> None:
     def cost(per_hour: float | None, of: float) -> float | None:
-        return entrant.price_per_hour / per_hour * of if entrant.price_per_hour and per_hour else None
+        return price_per_hour / per_hour * of if price_per_hour and per_hour else None
 
     found.requests_per_s = point.read(requests_served_per_s)
     found.tokens_per_hour = point.read(lambda step: step.tokens_per_hour)
+    price_per_hour = entrant.price_per_hour
+    if entrant.is_hosted:  # An hour costs what its tokens do.
+        price_per_hour = (cost_per_million_output_tokens(entrant, point.step) or 0) * (found.tokens_per_hour or 0) / 1e6
     found.tokens_per_gpu_hour = point.read(lambda step: step.tokens_per_gpu_hour)
     good_share = _good_share(point, workload)
     found.goodput_per_s = found.requests_per_s * good_share if found.requests_per_s and good_share else None

@@ -69,7 +69,7 @@ def unrankable(by_run: Mapping[str, Side]) -> Reason | None:
         return Reason("other_models")
     # Tokens per GPU-hour already allows for how many there are of one card.
     same_card = first.entrant.gpu and first.entrant.gpu == second.entrant.gpu
-    priced = first.entrant.price_per_hour and second.entrant.price_per_hour
+    priced = first.entrant.is_priced and second.entrant.is_priced
     return None if first.hardware == second.hardware or same_card or priced else Reason("needs_prices")
 
 

@@ -9,7 +9,7 @@ from deadheat.reports.fairness.setups import hardware_of
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Entrant, Launch, Workload
 from deadheat.reports.store.summary import Step, Summary
-from deadheat.reports.store.verdicts import At, Capacity
+from deadheat.reports.store.verdicts import COST, At, Capacity, MetricName
 
 ENOUGH_ARRIVALS = 1300
 """In the window of a step that decides capacity at a set rate."""
@@ -58,6 +58,10 @@ class Side:
     def headroom(self) -> float:
         """How many times its figure the true one may be, for want of a narrower bracket."""
         return geometric_mean(capacity.headroom or 1 for capacity in self.capacities)
+
+    def depends_on_capacity(self, metric: MetricName) -> bool:
+        """A hosted API's tokens cost the same at any load."""
+        return not (self.entrant.is_hosted and metric == COST)
 
     def has(self, bound: str) -> bool:
         return any(capacity.bound == bound for capacity in self.capacities)

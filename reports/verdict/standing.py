@@ -28,6 +28,7 @@ def find_standing(side: Side, curves: Sequence[Sequence[Step]]) -> Standing:
         at=measured_at(side),
         bound=_bound(capacities),
         rounds=len(capacities),
+        is_hosted=side.entrant.is_hosted,
         precision=precision(side),
         notes=list(dict.fromkeys(capacity.reason for capacity in capacities if capacity.reason)),
     )
@@ -47,7 +48,8 @@ def find_standing(side: Side, curves: Sequence[Sequence[Step]]) -> Standing:
         standing.peaks_between = (min(levels), max(levels))
     for figure in _FIGURES:
         values = [getattr(capacity, figure) for capacity in capacities]
-        setattr(standing, figure, _over_rounds(values, side.shared_error))
+        is_by_token = standing.is_hosted and figure.startswith("cost_per_million")
+        setattr(standing, figure, _over_rounds(values, 0.0 if is_by_token else side.shared_error))
     if workload.slo and not workload.searched:
         lows, highs = zip(*(capacity.bracket for capacity in capacities), strict=True)
         standing.bracket = (min(lows), max(highs) if standing.bound == "bracketed" else None)

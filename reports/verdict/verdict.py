@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from deadheat.reports.fairness.rivals import primary_metric
 from deadheat.reports.intervals import CONFIDENCE, Ratio
 from deadheat.reports.steps.bracket import few_errors, throughput
+from deadheat.reports.steps.costs import cost_per_million_output_tokens
 from deadheat.reports.store.prices import unlike_cards
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Entrant
@@ -34,10 +35,11 @@ def merit(capacity: Capacity, metric: MetricName) -> float | None:
 
 
 def blank_verdict(first: Side, second: Side, rule: Rule) -> Verdict:
+    by_load = [side for side in (first, second) if side.depends_on_capacity(rule.metric)]
     return Verdict(
         workload=first.workload.name,
         metric=rule.metric,
-        at=measured_at(first, second),
+        at=measured_at(*by_load or (first, second)),
         entrants=(first.name, second.name),
         rounds=min(len(first.capacities), len(second.capacities)),
     )
@@ -65,7 +67,7 @@ def decide(first: Side, second: Side, rule: Rule) -> Verdict:
 def ratio_of(above: Side, below: Side, metric: MetricName) -> Ratio:
     """Of two sides that have the metric in every round."""
     ours, theirs = ([getattr(found, metric) for found in side.capacities] for side in (above, below))
-    shared_error = max(side.shared_error for side in (above, below))
+    shared_error = max(side.shared_error if side.depends_on_capacity(metric) else 0 for side in (above, below))
     return Ratio(ours, theirs, paired=_are_paired(above, below), shared_error=shared_error)
 
 
@@ -73,7 +75,7 @@ def interval_of(above: Side, below: Side, rule: Rule) -> tuple[float, float] | N
     """It also spans what a bracket hides: below a cliff of errors, every round rounds capacity down alike."""
     if not (interval := ratio_of(above, below, rule.metric).interval(rule.pairs, rule.confidence)):
         return None
-    up, down = above.headroom, below.headroom
+    up, down = (side.headroom if side.depends_on_capacity(rule.metric) else 1 for side in (above, below))
     if rule.metric == COST:
         up, down = down, up
     return interval[0] / down, interval[1] * up
@@ -108,7 +110,9 @@ def _weigh(first: Side, second: Side, rule: Rule) -> Verdict:
         _by_default(verdict, sides)
     elif _need_prices(first, second, rule.metric):
         return verdict.ends("undecided", Reason("needs_prices"))
-    elif all(side.workload.searched or not side.workload.slo for side in sides):
+    elif all(
+        side.workload.searched or not side.workload.slo for side in sides if side.depends_on_capacity(rule.metric)
+    ):
         _by_ratio(verdict, first, second, rule)
     else:
         _by_brackets(verdict, first, second)
@@ -123,7 +127,7 @@ def _need_prices(first: Side, second: Side, metric: MetricName) -> bool:
     if not all(merit(found, metric) for side in (first, second) for found in side.capacities):
         return True
     ours, theirs = first.entrant, second.entrant
-    priced_in = ours.price_per_hour and theirs.price_per_hour and metric in (COST, primary_metric([ours, theirs]))
+    priced_in = ours.is_priced and theirs.is_priced and metric in (COST, primary_metric([ours, theirs]))
     return bool(unlike_cards([ours, theirs]) and not priced_in)
 
 
@@ -151,7 +155,9 @@ def _may_pass_lower(failing: Side, passing: Side, metric: MetricName) -> bool:
     if failing.workload.searched or not lightest:
         return False
     at_most = max(map(throughput, lightest))
-    if metric == COST:
+    if not failing.depends_on_capacity(metric):
+        at_most = max(1 / (cost_per_million_output_tokens(failing.entrant, step) or 1e-9) for step in lightest)
+    elif metric == COST:
         at_most /= 1e6 * (failing.entrant.price_per_hour or 1)
     elif metric == "tokens_per_gpu_hour":
         at_most /= failing.entrant.gpu_count or 1
@@ -159,7 +165,7 @@ def _may_pass_lower(failing: Side, passing: Side, metric: MetricName) -> bool:
 
 
 def _by_ratio(verdict: Verdict, first: Side, second: Side, rule: Rule) -> None:
-    bounded = [side for side in (first, second) if side.has("at_least")]
+    bounded = [side for side in (first, second) if side.has("at_least") and side.depends_on_capacity(rule.metric)]
     if len(bounded) == 2:
         verdict.ends("undecided", first.why("at_least"))
         return
@@ -188,6 +194,8 @@ def _by_brackets(verdict: Verdict, first: Side, second: Side) -> None:
 
     def span(side: Side) -> tuple[float, float]:
         known = [(merit(capacity, verdict.metric) or 0, capacity.headroom or math.inf) for capacity in side.capacities]
+        if not side.depends_on_capacity(verdict.metric):
+            known = [(least, 1.0) for least, _ in known]
         return min(least for least, _ in known), max(least * headroom for least, headroom in known)
 
     verdict.ends("undecided", Reason("brackets_overlap"))
@@ -198,7 +206,7 @@ def _by_brackets(verdict: Verdict, first: Side, second: Side) -> None:
 
 
 def _break_even(verdict: Verdict, winner: Entrant, loser: Entrant, share: float) -> None:
-    if not (winner.price_per_hour and loser.price_per_hour):
+    if not (winner.is_priced and loser.price_per_hour):
         verdict.break_even_share = share
     elif verdict.metric == COST or primary_metric([winner, loser]) != COST:  # Else their prices are not in the ratio.
         verdict.break_even_share, verdict.break_even_price_per_hour = share, loser.price_per_hour * share

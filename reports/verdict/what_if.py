@@ -26,7 +26,10 @@ def with_targets(run: Run, slo: Mapping[str, float]) -> Run:
 def with_prices(run: Run, per_gpu_hour: Prices, per_hour: Prices) -> Run:
     if any(isinstance(prices, int | float) for prices in (per_gpu_hour, per_hour)):
         refuse_unlike_cards(run.entrants)
-    names = [entrant.id for entrant in run.entrants]
+    names = [entrant.id for entrant in run.entrants if not entrant.is_hosted]
+    for entrant in (entrant for entrant in run.entrants if entrant.is_hosted):
+        if any(isinstance(prices, Mapping) and entrant.id in prices for prices in (per_gpu_hour, per_hour)):
+            raise InputError(f"{entrant.id} is a hosted API, so it has no price by the hour. Price it with --hosted.")
     by_gpu, whole = _by_entrant(per_gpu_hour, names), _by_entrant(per_hour, names)
     if both := by_gpu.keys() & whole.keys():
         raise InputError(f"{min(both)} has both a price per GPU-hour and a price per hour. Give one.")

@@ -1,12 +1,16 @@
 """From a summary's steps and checks to its capacities, standings, verdicts and answers."""
 
+from collections.abc import Mapping, Sequence
+
 from deadheat.reports import units
 from deadheat.reports.fairness.rivals import primary_metric, rivals, sole_rival
+from deadheat.reports.money.bills import add_bills
+from deadheat.reports.money.supply import find_supply
+from deadheat.reports.prediction.samples import Sample
 from deadheat.reports.store.run import Workload
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import COST, Answer, Standing, Verdict
 from deadheat.reports.verdict.accuracy import accuracy_doubts, accuracy_held
-from deadheat.reports.verdict.bill import add_bill
 from deadheat.reports.verdict.faults import unequal_terms
 from deadheat.reports.verdict.landmarks import crossover
 from deadheat.reports.verdict.launches import Launches
@@ -14,25 +18,30 @@ from deadheat.reports.verdict.side import Side
 from deadheat.reports.verdict.standing import find_standing
 from deadheat.reports.verdict.verdict import Rule, blank_verdict, decide
 from deadheat.reports.wording import sentences
+from deadheat.reports.wording.money import of_money
 
 
-def conclude(summary: Summary) -> Summary:
+def conclude(summary: Summary, modelled: Mapping[str, Sequence[Sample]] | None = None) -> Summary:
+    """`modelled` has the samples of each entrant whose timing model may estimate a bill."""
+    summary.supplies, summary.bills, summary.hosted = [], [], []
     entrants = {entrant.id: entrant for entrant in summary.entrants}
     pairs = rivals(summary.entrants, dealt=bool(summary.controls))
-    rule = Rule(metric=primary_metric(summary.entrants), margin=summary.margin, pairs=len(pairs))
     for workload in summary.workloads:
         launches, standings, verdicts = Launches(summary, workload), {}, []
         for name, entrant in entrants.items():
             side = launches.side(entrant)
             standings[name] = find_standing(side, launches.curves(entrant))
-            add_bill(standings[name], side, launches.at_random_arrivals(entrant))
+            summary.supplies.append(find_supply(side, launches, (modelled or {}).get(name, ())))
             (summary.capacities if workload.slo else summary.peaks).extend([*side.capacities, *side.lost])
         for a, b in pairs:
             sides = launches.paired(entrants[a], entrants[b])
+            metric = primary_metric([e for e in summary.entrants if not e.is_hosted or e.id in (a, b)])
+            rule = Rule(metric=metric, margin=summary.margin, pairs=len(pairs))
             verdicts.append(verdict := _verdict(launches, *sides, rule))
             verdict.sentence = sentences.of_verdict(verdict, sides, standings, summary.margin)
         summary.standings += standings.values()
         summary.verdicts += verdicts
+        add_bills(summary, workload)
         summary.answers.append(find_answer(summary, workload, standings, verdicts))
     return summary
 
@@ -76,9 +85,9 @@ def find_answer(
         *(verdict.sentence for verdict in own[1:] if verdict.outcome),
         *accuracy_held(summary, own),
         *(verdict.crossover for verdict in own),
-        *(sentences.of_break_even(verdict) for verdict in own),
+        *(sentences.of_break_even(verdict, standings, summary.currency) for verdict in own),
         *(sentences.of_cheaper_load(standing, summary.capacities) for standing in standings.values()),
-        *(sentences.of_bill(standing, workload) for standing in standings.values()),
+        *of_money(summary, workload, standings),
     ]
     warnings = [check.message for check in summary.checks if check.workload == workload.name and not check.passed]
     figure = "capacity" if workload.slo else "peak"
@@ -95,7 +104,7 @@ def find_answer(
         )
     return Answer(
         workload=workload.name,
-        sentence=own[0].sentence if own else sentences.of_standing(standings[best], workload, summary.launches),
+        sentence=own[0].sentence if own else sentences.of_standing(standings[best], workload, summary),
         details=[detail for detail in details if detail],
         warnings=warnings,
     )

@@ -7,7 +7,8 @@ from deadheat.reports import units
 from deadheat.reports.intervals import is_too_wide
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.store.reasons import Reason
-from deadheat.reports.store.run import Launch, Workload
+from deadheat.reports.store.run import Workload
+from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import COST, Capacity, Standing, Verdict
 from deadheat.reports.units import Load
 from deadheat.reports.verdict.differences import differences
@@ -23,7 +24,7 @@ def of_verdict(verdict: Verdict, sides: tuple[Side, Side], standings: Mapping[st
         return f"Provisional: {first} and {second} get no verdict until the last round has ended."
     said = [_outcome(verdict, sides, standings, margin)]
     if verdict.outcome in ("winner", "dead_heat"):
-        said += _prices([standings[name] for name in verdict.entrants])
+        said += _prices(sides, standings)
     said += [_failures(side.name, side.failures, len(side.launches)) for side in sides if side.failures]
     for what, ours, theirs in differences(*sides):
         said.append(f"Their {what} differ: {first} has {ours}, and {second} has {theirs}.")
@@ -75,13 +76,14 @@ def _next_step(verdict: Verdict, side: Side) -> str:
     return f"To settle it, race again with about {rounds} rounds, which is --budget {minutes}m."
 
 
-def _prices(standings: Sequence[Standing]) -> Iterator[str]:
-    costs = [(standing, standing.cost_per_million_output_tokens) for standing in standings]
-    each = [
-        f"{'at most ' if _is_bounded(standing) else ''}{units.number(cost.value)} on {standing.entrant}"
-        for standing, cost in costs
-        if cost
-    ]
+def _prices(sides: Sequence[Side], standings: Mapping[str, Standing]) -> Iterator[str]:
+    each = []
+    for side in sides:
+        standing = standings[side.name]
+        if cost := standing.cost_per_million_output_tokens:
+            at_most = "at most " if _is_bounded(standing) and not standing.is_hosted else ""
+            prompts = " with their prompts" if standing.is_hosted else ""
+            each.append(f"{at_most}{units.money(cost.value, side.summary.currency)} on {side.name}{prompts}")
     if each:
         yield f"A million output tokens cost {' and '.join(each)}."
 
@@ -100,10 +102,10 @@ def _is_cheaper(leader: Standing, other: Standing) -> bool:
     return bool(ours and theirs and ours.value < theirs.value)
 
 
-def of_standing(standing: Standing, workload: Workload, launches: Sequence[Launch]) -> str:
+def of_standing(standing: Standing, workload: Workload, summary: Summary) -> str:
     """For a race of one."""
     name, condition = standing.entrant, _condition(workload, standing.at)
-    own = [launch for launch in launches if launch.entrant == name and launch.has_ended]
+    own = [launch for launch in summary.launches if launch.entrant == name and launch.has_ended]
     failures = sum(launch.has_failed for launch in own)
     failed = f" {_failures(name, failures, len(own))}" if failures else ""
     throughput = standing.tokens_per_gpu_hour or standing.tokens_per_hour
@@ -118,8 +120,8 @@ def of_standing(standing: Standing, workload: Workload, launches: Sequence[Launc
     else:
         sure = f"95% interval {' to '.join(map(units.quantity, interval))}, {standing.rounds} rounds"
     cost = standing.cost_per_million_output_tokens
-    at = "at most" if bounded else "at"
-    price = f", {at} {units.number(cost.value)} per million output tokens" if cost else ""
+    at = "at most" if bounded and not standing.is_hosted else "at"
+    price = f", {at} {units.money(cost.value, summary.currency)} per million output tokens" if cost else ""
     amount = f"{'at least ' if bounded else ''}{units.quantity(throughput.value)} {unit}"
     return f"{name} serves {amount} ({sure}){price}, {condition}{_loads([standing])}.{failed}"
 
@@ -136,14 +138,16 @@ def of_baseline(baseline: str, verdicts: Sequence[Verdict]) -> str | None:
     )
 
 
-def of_break_even(verdict: Verdict) -> str | None:
+def of_break_even(verdict: Verdict, standings: Mapping[str, Standing], currency: str | None) -> str | None:
     if not verdict.break_even_share:
         return None
     loser = next(name for name in verdict.entrants if name != verdict.winner)
     price = verdict.break_even_price_per_hour
     share, at_most = units.share(verdict.break_even_share), "no more than " if verdict.lead_is_at_least else ""
     if price:
-        return f"{loser} would break even at {at_most}{units.number(price)} an hour, {share} of its price."
+        return f"{loser} would break even at {at_most}{units.money(price, currency)} an hour, {share} of its price."
+    if standings[loser].is_hosted:
+        return f"{loser} would break even at {at_most}{share} of its token prices."
     hour = "a GPU-hour" if verdict.metric == "tokens_per_gpu_hour" else "an hour"
     return f"{loser} would break even at {at_most}{share} of what {hour} costs for {verdict.winner}."
 
@@ -157,22 +161,6 @@ def of_cheaper_load(standing: Standing, capacities: Sequence[Capacity]) -> str |
         f"In {len(lower)} of {standing.rounds} rounds {standing.entrant} was cheaper below its capacity, so its "
         f"figures are from there ({', '.join(dict.fromkeys(lower))})."
     )
-
-
-def of_bill(standing: Standing, workload: Workload) -> str | None:
-    if not (workload.peak_requests_per_s and standing.requests_per_s):
-        return None
-    peak = f"{workload.peak_requests_per_s:,g} requests a second"
-    if not standing.replicas_needed:
-        return (
-            f"{standing.entrant} has no bill for {peak}: this run found no capacity at random arrivals. That takes "
-            "timed steps without --bare, and targets that some rate can meet."
-        )
-    count, thing = (standing.gpus_needed, "GPU") if standing.gpus_needed else (standing.replicas_needed, "replica")
-    needs = f"{'at most ' if standing.bill_is_at_most else ''}{count:,} {thing}{'s' if count > 1 else ''}"
-    bill = f", for {units.number(standing.monthly_bill)} a month" if standing.monthly_bill else ""
-    each = f"One copy serves {units.number(standing.billed_requests_per_s)} a second when they arrive at random."
-    return f"For a peak of {peak}, {standing.entrant} needs {needs}{bill}. {each}"
 
 
 def _condition(workload: Workload, at: str) -> str:

@@ -55,7 +55,9 @@ def workload(**more):
     return Workload(name="chat", api="chat", description="", **{"slo": {"ttft_p95_ms": 500}, "searched": True} | more)
 
 
-def race(rounds_by_entrant, *, entrants=None, launched=None, checks=(), status="complete", **workload_fields):
+def race(
+    rounds_by_entrant, *, entrants=None, launched=None, checks=(), status="complete", hosted=None, **workload_fields
+):
     """`launched` has fields for an entrant's launches: under its name for them all, or under a name and a round."""
     launched = launched or {}
     prepared = [entrant(name, **(entrants or {}).get(name, {})) for name in rounds_by_entrant]
@@ -78,6 +80,7 @@ def race(rounds_by_entrant, *, entrants=None, launched=None, checks=(), status="
         status=status,
         provisional=status != "complete",
         rounds=max(map(len, rounds_by_entrant.values())),
+        hosted_prices=hosted or {},
         plan={},
         host=Host(os="Linux", cpu="x", cores=1, memory_gib=1, python="3"),
         entrants=prepared,

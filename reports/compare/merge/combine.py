@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from deadheat.reports.compare.merge.across import verdicts_across
 from deadheat.reports.compare.merge.differences import check_runs
 from deadheat.reports.compare.merge.members import Member
+from deadheat.reports.money.bills import add_bills
 from deadheat.reports.store.run import Workload
 from deadheat.reports.store.summary import Source, Summary
 from deadheat.reports.wording.conclude import find_answer
@@ -34,6 +35,8 @@ def combine(members: Sequence[Member]) -> Summary:
         spent_s=None,
         stopped=None,
         margin=min(summary.margin for summary in summaries),
+        title=first.title if all(summary.title == first.title for summary in summaries) else None,
+        hosted_prices={name: prices for summary in summaries for name, prices in summary.hosted_prices.items()},
         plan={member.label: member.run.plan for member in members},
         skipped={f"{name}@{m.label}": why for m in members for name, why in m.summary.skipped.items()},
     )
@@ -68,6 +71,7 @@ def _add_workload(merged: Summary, workload: Workload, members: Sequence[Member]
     merged.workloads.append(workload)
     merged.verdicts += across
     merged.checks += differences
+    add_bills(merged, workload)
 
     own = [answer for member in members for answer in member.summary.answers if answer.workload == workload.name]
     if across:

@@ -46,6 +46,12 @@ def check_runs(workload: Workload, members: Sequence[Member], absent: Sequence[M
             listed = "; ".join(f"{label}: {units.some(sorted(values)) or 'none'}" for label, values in shown.items())
             message = f"The runs differ in {what} ({listed}). {consequence}"
             yield Check(name=f"same_{what}", workload=workload.name, passed=False, message=message)
+    if len(currencies := dict.fromkeys(m.original.currency for m in members if m.original.currency)) > 1:
+        message = (
+            f"The runs' prices are in {' and '.join(currencies)}. Nothing is converted, so only those in "
+            f"{members[0].run.currency} are kept. Give the others anew, in that currency."
+        )
+        yield Check(name="same_currency", workload=workload.name, passed=False, message=message)
     if unknown := [e.id for member in members for e in member.run.entrants if not hardware_of(e, member.run.host)]:
         message = f"The hardware of {units.some(unknown)} was not recorded, and may differ. Set gpu in the plan."
         yield Check(name="known_hardware", workload=workload.name, passed=False, message=message)

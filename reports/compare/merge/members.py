@@ -2,13 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import structs
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.reports.analysis import Analysis
 from deadheat.reports.fairness.setups import traffic_of
+from deadheat.reports.money.terms import Terms, with_terms
 from deadheat.reports.store.folder import RunFolder
 from deadheat.reports.store.renaming import with_ids, with_names
 from deadheat.reports.store.run import Run, Workload
@@ -34,7 +37,7 @@ class Member:
 
 
 def read_members(
-    paths: Sequence[Path], slo: Mapping[str, float] | None, per_gpu_hour: Prices, per_hour: Prices
+    paths: Sequence[Path], slo: Mapping[str, float] | None, per_gpu_hour: Prices, per_hour: Prices, terms: Terms
 ) -> list[Member]:
     folders = [RunFolder(path) for path in paths]
     runs = [folder.read() for folder in folders]
@@ -51,12 +54,24 @@ def read_members(
     names = Counter(name for member in members for name in member.old_names)
     if clash := [name for name, count in names.items() if count > 1]:
         raise InputError(f"Two entrants would both be called {clash[0]}. Rename one of the folders.")
+    currencies = list(dict.fromkeys(run.currency for run in runs if run.currency))
+    terms = replace(terms, currency=terms.currency or next(iter(currencies), None))
+    for member in members:
+        if len(currencies) > 1 and member.run.currency not in (None, terms.currency):
+            member.run = _unpriced(member.run)
+        member.run = with_terms(member.run, _own_terms(terms, member, members))
     for prices in (per_gpu_hour, per_hour):
         _refuse_unknown_names(prices, members)
         _refuse_shared_by_unlike_cards(prices, members)
     for member in members:
         member.run = with_prices(member.run, _own(per_gpu_hour, member), _own(per_hour, member))
     return members
+
+
+def _unpriced(run: Run) -> Run:
+    """Nothing is converted, so its prices cannot stand beside those in another currency."""
+    entrants = [structs.replace(entrant, price_per_hour=None, token_prices=None) for entrant in run.entrants]
+    return structs.replace(run, entrants=entrants, hosted={})
 
 
 def _labels(paths: Sequence[Path]) -> list[str]:
@@ -114,7 +129,19 @@ def _refuse_shared_by_unlike_cards(prices: Prices, members: Sequence[Member]) ->
 def _own(prices: Prices, member: Member) -> Prices:
     if not isinstance(prices, Mapping):
         return prices
-    return {entrant: prices[name] for entrant, name in _names_priced(prices, member).items()}
+    hosted = {entrant.id for entrant in member.run.entrants if entrant.is_hosted}
+    priced = _names_priced(prices, member).items()
+    return {entrant: prices[name] for entrant, name in priced if not (entrant in hosted and name == member.label)}
+
+
+def _own_terms(terms: Terms, member: Member, members: Sequence[Member]) -> Terms:
+    """Hosted prices name an entrant as it is called here or in its own run, or else an API that none raced."""
+    raced = {name for each in members for pair in each.old_names.items() for name in pair}
+    hosted = {name: prices for name, prices in terms.hosted.items() if name not in raced}
+    for new, old in member.old_names.items():
+        if prices := terms.hosted.get(new) or terms.hosted.get(old):
+            hosted[new] = prices
+    return replace(terms, hosted=hosted)
 
 
 def _names_priced(prices: Mapping[str, float], member: Member) -> dict[str, str]:

@@ -207,6 +207,8 @@ def _literal(value: Any) -> str:
 
 def _hardware(entrant: Entrant) -> str:
     replicas = f", in {entrant.replicas} replicas" if entrant.replicas > 1 else ""
+    if entrant.is_hosted:
+        return "a hosted API"
     if entrant.gpu_count_assumed:
         return f"{entrant.gpu or 'a server'}, GPU count not given{replicas}"
     if entrant.on_cpu:

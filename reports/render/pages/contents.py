@@ -9,6 +9,7 @@ from deadheat.reports.render.pages import (
     breakdown,
     circumstances,
     close_up,
+    money,
     problems,
     results,
     start_up,
@@ -35,6 +36,7 @@ def contents(summary: Summary) -> list[Section]:
     forms = [Interactive("what-if")] if what_if.workloads(summary) else []
     chapters = [
         Section("The answer", [*_answers(summary, every)], anchor="answer"),
+        money.chapter(summary),
         Section("What if", forms, anchor="what-if", css="needs-script"),
         _curves(summary, every),
         Section("Why", [*_why(summary, every), accuracy.section(summary), *study.sections(summary)], anchor="why"),

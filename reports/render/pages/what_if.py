@@ -1,10 +1,14 @@
-"""The saved curves on which `assets/ranking.js` does its arithmetic, and the run's reasons to distrust any order."""
+"""What `ranking.js` and `bills.js` do their arithmetic on, and the run's reasons to distrust any order."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import to_builtins
+
 from deadheat.reports import units
 from deadheat.reports.metrics import PERCENTILES, LatencyMetric, parse_targets
+from deadheat.reports.money.hosted import tokens_of_traffic
+from deadheat.reports.money.supply import has_random_arrivals
 from deadheat.reports.render.pages import answer
 from deadheat.reports.render.pages.curves import latencies_shown
 from deadheat.reports.render.pages.featured import featured, featured_ids
@@ -12,6 +16,7 @@ from deadheat.reports.render.pages.problems import Problem
 from deadheat.reports.render.pages.text import printable
 from deadheat.reports.steps.bracket import curve, few_errors, keeps_up
 from deadheat.reports.steps.counting import DISTURBANCES
+from deadheat.reports.store.money import HOURS_A_MONTH, Supply, TokenPrices
 from deadheat.reports.store.rounds import Rounds
 from deadheat.reports.store.run import Entrant, Launch, Workload
 from deadheat.reports.store.summary import Step, Summary
@@ -20,12 +25,13 @@ from deadheat.reports.verdict.capacity import closed_by_us
 from deadheat.reports.verdict.faults import faults_of
 from deadheat.reports.verdict.launches import Launches
 from deadheat.reports.verdict.side import Side
+from deadheat.reports.wording import money
 
 METHOD = (
     "This is arithmetic on the saved steps, not the verdict. At the run's own targets, the figures are the run's. At "
     "others, a range goes from the best load that met them up to what the next load allows, and it is no confidence "
     "interval. An empty target is not applied. For a verdict at other targets or prices, give them to deadheat report, "
-    "or race again."
+    "or race again. The page's address keeps what you type, so a link to it shows the same."
 )
 _CASTING_DOUBT = (*DISTURBANCES, "cached_prompts", "still_filling")
 
@@ -55,9 +61,16 @@ def price_unit(entrant: Entrant) -> str:
 
 def one_price_fits_all(summary: Summary) -> bool:
     """Whether all are known to run on one kind of card, or all on a CPU."""
-    entrants = featured(summary)
+    entrants = [entrant for entrant in featured(summary) if not entrant.is_hosted]
     kinds = {(entrant.gpu, price_unit(entrant)) for entrant in entrants}
     return len(kinds) == 1 and not any(entrant.gpu_count_assumed for entrant in entrants)
+
+
+def hosted(summary: Summary) -> dict[str, TokenPrices | None]:
+    """Those that the run priced and, if it raced them all, one for the reader to price."""
+    raced = {entrant.id: entrant.token_prices for entrant in featured(summary) if entrant.is_hosted}
+    unraced: dict[str, TokenPrices | None] = {**summary.hosted_prices} or {"Another API" if raced else "An API": None}
+    return unraced | raced
 
 
 def objections(summary: Summary, workload: Workload) -> Problem | None:
@@ -69,10 +82,16 @@ def objections(summary: Summary, workload: Workload) -> Problem | None:
 
 
 def data(summary: Summary, workload: Workload) -> dict[str, Any]:
+    supplies = {supply.entrant: supply for supply in summary.supplies if supply.workload == workload.name}
     return {
         "slo": workload.slo,
+        "demand": workload.peak_requests_per_s,
+        "hoursAMonth": HOURS_A_MONTH,
+        "currencySign": printable(units.money(0, summary.currency).removesuffix("0")),
+        "tokens": to_builtins(tokens_of_traffic([*supplies.values()])),
+        "hosted": [{"name": printable(name), "prices": to_builtins(own)} for name, own in hosted(summary).items()],
         "alike": one_price_fits_all(summary),
-        "entrants": [_entrant(summary, workload, entrant) for entrant in featured(summary)],
+        "entrants": [_entrant(summary, workload, entrant, supplies.get(entrant.id)) for entrant in featured(summary)],
     }
 
 
@@ -106,8 +125,8 @@ def _gpus(entrant: Entrant) -> int | None:
     return None if entrant.gpu_count_assumed else entrant.gpu_count
 
 
-def _entrant(summary: Summary, workload: Workload, entrant: Entrant) -> dict[str, Any]:
-    rounds = Rounds(summary.launches)
+def _entrant(summary: Summary, workload: Workload, entrant: Entrant, supply: Supply | None) -> dict[str, Any]:
+    rounds, side = Rounds(summary.launches), Launches(summary, workload).side(entrant)
     steps = [step for step in summary.steps if (step.entrant, step.workload) == (entrant.id, workload.name)]
     launches = [launch for launch in summary.launches if launch.entrant == entrant.id]
     curves = [
@@ -119,9 +138,27 @@ def _entrant(summary: Summary, workload: Workload, entrant: Entrant) -> dict[str
         "name": printable(entrant.id),
         "gpus": _gpus(entrant),
         "price": entrant.price_per_hour,
-        "faults": list(map(printable, _faults(Launches(summary, workload).side(entrant)))),
+        "replicas": entrant.replicas,
+        "isHosted": entrant.is_hosted,
+        "tokens": to_builtins(supply.tokens) if supply else None,
+        "supply": _supply(supply) if supply else {},
+        "randomArrivals": has_random_arrivals(side),
+        "faults": list(map(printable, _faults(side))),
         "own": _as_it_was_run(summary, workload, entrant),
         "curves": curves,
+    }
+
+
+def _supply(supply: Supply) -> dict[str, Any]:
+    if not supply.requests_per_s:
+        why = printable(money.why_no_bill(supply)) if supply.reason_code else None
+        return {"why": why, "neverMet": supply.reason_code == "never_met"}
+    return {
+        "perS": supply.requests_per_s,
+        "interval": supply.interval,
+        "isEstimate": supply.is_estimate,
+        "isAtLeast": supply.is_at_least,
+        "doubt": printable(money.doubt_of(supply)) if supply.is_in_doubt else None,
     }
 
 
@@ -147,6 +184,8 @@ def _as_it_was_run(summary: Summary, workload: Workload, entrant: Entrant) -> di
     found: dict[str, Any] = {"load": answer.load_cell(standing).text, "flags": []}
     if not (estimate := standing.tokens_per_hour):
         return found | {"doubts": []}
+    if standing.is_hosted and (cost := standing.cost_per_million_output_tokens):
+        found["ownCost"] = cost.value
     interval = answer.telling_interval(estimate)
     doubts = {"lowerBound": answer.is_lower_bound(standing), "fewRounds": not interval}
     low, high = interval or (0, None)

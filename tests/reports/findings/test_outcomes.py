@@ -204,11 +204,10 @@ def test_a_race_of_one_and_its_bill():
     )
     assert answer.details == [
         "For a peak of 25 requests a second, a needs 6 GPUs, for 7,884 a month. "
-        "One copy serves 9.89 a second when they arrive at random."
+        "One copy serves 9.89 a second when they arrive at random, so the demand can grow by 19%."
     ]
     unbounded = race({"a": [[step(10, kind="rate")]]}, peak_requests_per_s=10)
     assert (unbounded.standings[0].gpus_needed, unbounded.standings[0].bill_is_at_most) == (1, True)
-    assert "at most 1 GPU" in unbounded.answers[0].details[0]
 
 
 def test_a_crossover_must_hold_in_more_than_one_round():

@@ -7,8 +7,10 @@ from playwright.sync_api import expect
 from deadheat.engines.common.settings import SettingOutcome
 from deadheat.reports import units
 from deadheat.reports.render.pages import what_if
+from deadheat.reports.store.money import TokenPrices
 from deadheat.reports.store.readings import Threshold
 from deadheat.reports.store.scores import AccuracyGap
+from deadheat.reports.wording.conclude import conclude
 from tests.doubles.budgeted import budgeted_race
 from tests.doubles.summaries import in_full, launch, race, step, summary
 
@@ -173,3 +175,56 @@ def test_only_like_cards_share_a_price_or_an_order_without_one(show, first, seco
     assert ("GPU" in page.locator(".what-if").inner_text()) == any(per_gpu)
     priced = ask(page, {"ttft_p95_ms": 500}, [1, 3])
     assert (priced["measure"], [row["price"] for row in priced["rows"]]) == ("price", [1, 3 * (per_gpu[1] or 1)])
+
+
+def money_race(demand=None, hosted=None):
+    """Three entrants with random arrivals, of which the last is a hosted API."""
+    steps = [
+        replace(at(name, load, rate * load, met=load == 10, round=round), load=units.Load(rate=load))
+        for name, rate in (("a", 100), ("b", 104), ("api", 50))
+        for load in (10, 12)
+        for round in (1, 2, 3)
+    ]
+    run = in_full(summary(steps), ttft_p95_ms=100)
+    api = {"token_prices": TokenPrices(input=1, output=3), "price_per_hour": None, "gpu_count": None}
+    run.entrants[2] = replace(run.entrants[2], **api)
+    run.workloads[0].peak_requests_per_s, run.hosted_prices = demand, hosted or {}
+    return conclude(replace(run, currency="USD", capacities=[], standings=[], verdicts=[], answers=[]))
+
+
+@pytest.mark.parametrize(("demand", "prices"), [(3, (2, 6)), (55, (0.5, 0.5)), (400, (0, 0.01))])
+def test_the_forms_bills_are_those_of_the_report(show, demand, prices):
+    page = opened(show, money_race())
+    page.get_by_label("Peak demand").fill(str(demand))
+    for key, price in zip(("input", "output"), prices, strict=True):
+        page.get_by_label(f"Another API, {key}").fill(str(price))
+    found = page.locator(".what-if").evaluate("form => form.result")
+    run = money_race(demand, {"Another API": TokenPrices(input=prices[0], output=prices[1])})
+    assert {bill["name"]: (bill["copies"], bill["monthly"], bill["headroom"]) for bill in found["bills"]} == {
+        bill.entrant: pytest.approx((bill.replicas, bill.monthly, bill.headroom)) for bill in run.bills[:2]
+    }
+    assert bool(found["sameCost"]) == bool(run.bills[0].same_as)
+    assert [tuple(map(api.get, ("monthly", "breakEven", "staysCheaperFrom", "reason"))) for api in found["hosted"]] == [
+        pytest.approx((h.monthly, h.break_even_requests_per_s, h.stays_cheaper_from_requests_per_s, h.reason_code))
+        for h in run.hosted
+    ]
+    expect(page.locator(".bills")).to_contain_text(units.money(run.bills[0].monthly, "USD"))
+
+
+def test_the_address_keeps_the_form(show, browser):
+    page = opened(show, money_race())
+    plain = page.url
+    page.get_by_label("TTFT target").fill("")
+    page.get_by_label("TPOT percentile").select_option("p50")
+    page.get_by_label("Peak demand").fill("55")
+    page.get_by_label("api, output", exact=True).fill("0")
+    assert page.locator(".what-if").evaluate("form => form.result.ranked")[0] != "a"
+    page.locator("nav a").last.click()
+
+    sent = browser.new_page(offline=True)
+    sent.goto(page.url.replace("?", "?price=<b>&"))
+    expect(sent.locator(".order")).not_to_be_empty()
+    values = "form => [[...form.elements].map((each) => each.value), form.result]"
+    assert sent.locator(".what-if").evaluate(values) == page.locator(".what-if").evaluate(values)
+    sent.get_by_role("button", name="Reset").click()
+    assert sent.url.partition("#")[0] == plain

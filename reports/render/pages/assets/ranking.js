@@ -58,29 +58,40 @@ function rangeAt(entrant, slo) {
 
 // What makes throughputs comparable, if anything does: the prices, one kind of card, or having no GPU to count.
 function measureOf(race, entrants) {
-  if (entrants.every((each) => each.price)) return "price";
+  if (entrants.every((each) => each.price || each.tokenCost)) return "price";
+  if (entrants.some((each) => each.isHosted)) return null;
   if (entrants.every((each) => !each.gpus)) return "server";
   return race.alike ? "gpus" : null;
 }
 
+// Of a million output tokens with their prompts, on an entrant that is a hosted API. No load changes it.
+function tokenCost({ tokens, own }, { prices, isRepriced }) {
+  if (own.ownCost && !isRepriced) return own.ownCost;
+  return tokens && (requestCost(prices, tokens) / tokens.output) * 1e6;
+}
+
 // `prices` are per hour, in the order of the entrants. Where one is null, the run's own stays.
-function rank(race, slo, prices) {
+// `apis` are as race.hosted, with the reader's prices.
+function rank(race, slo, prices, apis) {
   const keys = Object.keys({ ...slo, ...race.slo });
   const ownTargets = keys.every((key) => slo[key] === race.slo[key]);
+  const apiOf = (entrant) => apis.find(({ name }) => name === entrant.name);
   const rows = race.entrants.map((entrant, place) => ({
     ...entrant,
     ...(ownTargets ? entrant.own : rangeAt(entrant, slo)),
     place,
     price: prices[place] ?? entrant.price,
+    tokenCost: entrant.isHosted ? tokenCost(entrant, apiOf(entrant)) : null,
   }));
-  const asRun = ownTargets && rows.every((row) => row.price === race.entrants[row.place].price);
+  const hasOwnPrice = (row) => (row.isHosted ? !apiOf(row).isRepriced : row.price === race.entrants[row.place].price);
+  const asRun = ownTargets && rows.every(hasOwnPrice);
   const measure = measureOf(race, rows);
-  if (!measure) return { asRun, measure, rows, ranked: [], overlaps: [] };
+  if (!measure) return { asRun, ownTargets, measure, rows, ranked: [], overlaps: [] };
 
-  const merit = (row, perHour) => perHour / (measure === "server" ? 1 : row[measure]);
+  const merit = (row, perHour) => (row.tokenCost ? 1e6 / row.tokenCost : perHour / (measure === "server" ? 1 : row[measure]));
   const ranked = rows.filter((row) => "low" in row).sort((a, b) => merit(b, b.value ?? b.low) - merit(a, a.value ?? a.low));
   const overlaps = ranked.flatMap((ahead, at) =>
     ranked.slice(at + 1).filter((behind) => merit(behind, behind.high ?? Infinity) >= merit(ahead, ahead.low)).map((behind) => [ahead.name, behind.name]),
   );
-  return { asRun, measure, rows: [...new Set([...ranked, ...rows])], ranked: ranked.map((row) => row.name), overlaps };
+  return { asRun, ownTargets, measure, rows: [...new Set([...ranked, ...rows])], ranked: ranked.map((row) => row.name), overlaps };
 }
