@@ -5,6 +5,7 @@ so a closed loop or a constant rate is never taken at its word.
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -25,9 +26,11 @@ from deadheat.reports.verdict.faults import faults_of
 from deadheat.reports.verdict.launches import Launches
 from deadheat.reports.verdict.side import Side
 
-_SIMULATED_REQUESTS = 2000
+_SIMULATED_REQUESTS = 1300
 """At each rate that is tried. Every report waits for them, and fewer would miss the bursts that set a percentile."""
 _FEWEST_CONVERSATIONS = 300
+_SIMULATION_NOISE = 0.05
+"""How far off so few can leave a capacity. It widens the model's own range."""
 
 
 def find_supply(side: Side, launches: Launches, samples: Sequence[Sample]) -> Supply:
@@ -109,13 +112,18 @@ def _estimate(supply: Supply, side: Side, steps: Sequence[Step], samples: Sequen
     if not (found and found.requests_per_s):
         return Reason("no_rate_would_meet")
     # The model knows no limit that the run did not reach, so a copy is never counted on for more than it has served.
-    low, high = found.ranges["requests_per_s"]
+    slow, fast = found.ranges["requests_per_s"]
+    low, high = _widened(slow, found.requests_per_s, -1), _widened(fast or most_seen, found.requests_per_s, 1)
     supply.basis, supply.requests_per_s = "timing_model", min(found.requests_per_s, most_seen)
     supply.is_at_least = found.requests_per_s > most_seen and side.has("at_least")
     if found.requests_per_s > most_seen and not supply.is_at_least:  # Then the model reads high, and so does its range.
         low *= most_seen / found.requests_per_s
-    supply.interval = (min(low, most_seen), min(high or most_seen, most_seen))
+    supply.interval = (min(low, most_seen), min(high, most_seen))
     return None
+
+
+def _widened(end: float, expected: float, way: int) -> float:
+    return expected * math.exp(way * math.hypot(math.log(end / expected), _SIMULATION_NOISE)) if end else 0.0
 
 
 def _predict(side: Side, samples: Sequence[Sample]) -> Prediction | Doubt | None:

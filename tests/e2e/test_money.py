@@ -45,7 +45,7 @@ def test_a_bad_key_is_refused_by_name(keys, named):
 
 
 def test_a_finished_run_takes_them_all_and_is_not_changed():
-    folder = finished_run("old", {"a": [10, 10], "api": [20, 20]})
+    folder = finished_run("old", {"a": [10, 10], "api": [20, 20]}, prompt=30)
     before = folder.manifest.read_bytes()
     flags = "--demand 50 --currency EUR --hosted acme=1/2/0 --hosted api=3/4 --price-per-gpu-hour 2"
     assert deadheat(f"report old {flags} --title", "<b>Q3</b>").code == 0

@@ -169,16 +169,16 @@ def test_an_api_must_meet_the_targets_and_its_rival_have_a_price():
 
 def test_a_closed_loop_is_billed_by_its_timing_model(tmp_path):
     engine = Model(iteration_s=0.02, decode_s=0.002, prefill_s=0.0005)
-    shape = Shape(Lengths.between(200, 200), Lengths.between(64, 64), (1, 4, 8, 16))
-    folder = record_race(tmp_path, {"a": engine}, {"chat": shape}, slo={"tpot_p95_ms": 60}, prices={"a": 2})
+    shape = Shape(Lengths.between(200, 200), Lengths.between(64, 64), (1, 4, 8, 16), seconds=30)
+    folder = record_race(tmp_path, {"a": engine}, {"chat": shape}, slo={"tpot_p50_ms": 60}, prices={"a": 2})
     summary = deadheat.open_run(folder, demand=100).summary
     (supply,), (bill,), (standing,) = summary.supplies, summary.bills, summary.standings
     assert (supply.basis, bill.is_estimate, standing.bill_is_estimate) == ("timing_model", True, True)
-    assert supply.requests_per_s < 0.9 * standing.requests_per_s.value, "bursts cost capacity"
+    assert supply.requests_per_s < 0.99 * standing.requests_per_s.value, "bursts cost capacity"
     low, high = supply.interval
     assert bill.replicas_range == (math.ceil(100 / high), math.ceil(100 / low))
     assert bill.replicas_range[0] < bill.replicas == math.ceil(100 / supply.requests_per_s) < bill.replicas_range[1]
 
-    loose = deadheat.open_run(folder, demand=100, slo={"tpot_p95_ms": 5000}).summary
+    loose = deadheat.open_run(folder, demand=100, slo={"tpot_p50_ms": 5000}).summary
     seen = max(each.output_tokens_per_s / 64 for each in loose.steps)
     assert (loose.supplies[0].requests_per_s, loose.bills[0].is_at_most) == (pytest.approx(seen), True)

@@ -27,9 +27,10 @@ _NO_BREAK_EVEN = {"always_cheaper": "never", "cheaper_so_far": "none found"}
 def chapter(summary: Summary) -> Section:
     is_one = len(summary.workloads) == 1
     sections = [Section("" if is_one else w.name, [*_blocks(summary, w)]) for w in summary.workloads]
+    estimates = [*(bill.is_estimate for bill in summary.bills), *(found.is_estimate for found in summary.hosted)]
     method = [
         _OF_BILLS if any(bill.replicas for bill in summary.bills) else "",
-        _OF_ESTIMATES if any(found.is_estimate for found in (*summary.bills, *summary.hosted)) else "",
+        _OF_ESTIMATES if any(estimates) else "",
         _OF_HOSTED if summary.hosted else "",
     ]
     return Section("The bill", [Section("", sections, method=" ".join(filter(None, method)))], anchor="bill")

@@ -192,23 +192,25 @@ def money_race(demand=None, hosted=None):
     return conclude(replace(run, currency="USD", capacities=[], standings=[], verdicts=[], answers=[]))
 
 
-@pytest.mark.parametrize(("demand", "prices"), [(3, (2, 6)), (55, (0.5, 0.5)), (400, (0, 0.01))])
-def test_the_forms_bills_are_those_of_the_report(show, demand, prices):
+def test_the_forms_bills_are_those_of_the_report(show):
     page = opened(show, money_race())
-    page.get_by_label("Peak demand").fill(str(demand))
-    for key, price in zip(("input", "output"), prices, strict=True):
-        page.get_by_label(f"Another API, {key}").fill(str(price))
-    found = page.locator(".what-if").evaluate("form => form.result")
-    run = money_race(demand, {"Another API": TokenPrices(input=prices[0], output=prices[1])})
-    assert {bill["name"]: (bill["copies"], bill["monthly"], bill["headroom"]) for bill in found["bills"]} == {
-        bill.entrant: pytest.approx((bill.replicas, bill.monthly, bill.headroom)) for bill in run.bills[:2]
-    }
-    assert bool(found["sameCost"]) == bool(run.bills[0].same_as)
-    assert [tuple(map(api.get, ("monthly", "breakEven", "staysCheaperFrom", "reason"))) for api in found["hosted"]] == [
-        pytest.approx((h.monthly, h.break_even_requests_per_s, h.stays_cheaper_from_requests_per_s, h.reason_code))
-        for h in run.hosted
-    ]
-    expect(page.locator(".bills")).to_contain_text(units.money(run.bills[0].monthly, "USD"))
+    for demand, prices in [(3, (2, 6)), (55, (0.5, 0.5)), (400, (0, 0.01))]:
+        page.get_by_label("Peak requests").fill(str(demand))
+        for key, price in zip(("input", "output"), prices, strict=True):
+            page.get_by_label(f"Another API, {key}").fill(str(price))
+        found = page.locator(".what-if").evaluate("form => form.result")
+        run = money_race(demand, {"Another API": TokenPrices(input=prices[0], output=prices[1])})
+        assert {bill["name"]: (bill["copies"], bill["monthly"], bill["headroom"]) for bill in found["bills"]} == {
+            bill.entrant: pytest.approx((bill.replicas, bill.monthly, bill.headroom)) for bill in run.bills[:2]
+        }
+        assert bool(found["sameCost"]) == bool(run.bills[0].same_as)
+        assert [
+            tuple(map(api.get, ("monthly", "breakEven", "staysCheaperFrom", "reason"))) for api in found["hosted"]
+        ] == [
+            pytest.approx((h.monthly, h.break_even_requests_per_s, h.stays_cheaper_from_requests_per_s, h.reason_code))
+            for h in run.hosted
+        ]
+        expect(page.locator(".bills")).to_contain_text(units.money(run.bills[0].monthly, "USD"))
 
 
 def test_the_address_keeps_the_form(show, browser):
@@ -216,7 +218,7 @@ def test_the_address_keeps_the_form(show, browser):
     plain = page.url
     page.get_by_label("TTFT target").fill("")
     page.get_by_label("TPOT percentile").select_option("p50")
-    page.get_by_label("Peak demand").fill("55")
+    page.get_by_label("Peak requests").fill("55")
     page.get_by_label("api, output", exact=True).fill("0")
     assert page.locator(".what-if").evaluate("form => form.result.ranked")[0] != "a"
     page.locator("nav a").last.click()

@@ -29,7 +29,7 @@ function figureCell({ value, interval, low, high, doubts }, convert, write = qua
 }
 
 function sentences({ asRun, measure, rows, ranked, overlaps }) {
-  if (asRun) return ["These are the run's own targets and prices, so its answer above stands. Change one to see what follows."];
+  if (asRun) return ["The entrants are at the run's own targets and prices, so its verdict above stands. Change one to see what follows."];
   if (rows.length < 2) return [];
   if (!measure) return ["Their hardware differs, so they cannot be ranked until each has a price."];
   if (ranked.length < 2) return [ranked.length ? `Only ${ranked[0]} has a figure at these targets.` : "No entrant has a figure at these targets."];
