@@ -38,6 +38,7 @@ ASKED = [
     model_step.Traffic(Lengths.between(600, 1200), Lengths.between(64, 192)),
     model_step.Traffic(Lengths.between(200, 400), Lengths.between(150, 300)),
 ]
+_CHANGED = ("prompt_tokens", "output_tokens", "arrival")
 
 
 def as_model(engine: model_step.Engine) -> Model:
@@ -55,7 +56,8 @@ def predicted_capacity(run: deadheat.Result, traffic: model_step.Traffic, *, clo
     """Its tokens a second, and the ends of their range."""
     lengths = {"prompt_tokens": traffic.prompt, "output_tokens": traffic.output}
     keys: dict[str, Any] = {key: {"min": each.low, "max": each.high} for key, each in lengths.items()}
-    (found,) = deadheat.predict(run, **keys | ({} if closed else {"arrival": "poisson"})).predictions
+    keys |= {} if closed else {"arrival": "poisson"}
+    (found,) = deadheat.predict(run, **keys).predictions
     low, high = found.ranges["output_tokens_per_s"]
     return found.output_tokens_per_s or 0, low, high or math.inf
 
@@ -111,8 +113,9 @@ def unseen_steps(path: Path) -> None:
         if not step.workload.startswith("unseen"):
             continue
         traffic = next(workload.traffic for workload in whole.workloads if workload.name == step.workload)
-        keys = {key: traffic[key] for key in ("prompt_tokens", "output_tokens", "arrival") if key in traffic}
-        found = deadheat.predict(fitted, **keys | step.load).predictions
+        keys: dict[str, Any] = {key: traffic[key] for key in _CHANGED if key in traffic}
+        keys |= step.load
+        found = deadheat.predict(fitted, **keys).predictions
         expected = next(each for each in found if each.entrant == step.entrant)
         for field, value in {
             "output_tokens_per_s": expected.output_tokens_per_s,

@@ -1,5 +1,6 @@
 """From a run folder to its summary."""
 
+import contextlib
 from collections.abc import Iterator
 
 import msgspec
@@ -67,8 +68,8 @@ class Analysis:
     def sample(self, step: Step) -> Sample:
         """What a step that has been measured can teach a timing model."""
         record = next(record for record in self.run.steps if record.id == step.id)
-        with self.folder.reading(record.recording, record.digests) as path:
-            return take_sample(step, record, self._measured[step.id][1], read_groups(path, samples.COLUMNS))
+        groups = read_groups(self.folder.file(record.recording), samples.COLUMNS)
+        return take_sample(step, record, self._measured[step.id][1], groups)
 
     def damaged_sheets(self, launch: Launch) -> dict[str, str]:
         """For each task whose answers cannot be read, what is wrong with them."""
@@ -146,6 +147,9 @@ class Analysis:
             spent_s=run.spent_s or None,
             stopped=run.stopped,
             margin=run.margin,
+            title=run.title,
+            currency=run.currency,
+            hosted_prices=run.hosted,
             plan=run.plan,
             host=run.host,
             entrants=run.entrants,
@@ -162,20 +166,26 @@ class Analysis:
             score.first_error = score.first_error and self._quotable(score.first_error)
         for rung in (rung for found in summary.truncation for rung in found.rungs):
             rung.error = rung.error and self._quotable(rung.error)
-        conclude(summary)
-        summary.diagnosis = diagnose(summary)
+        modelled: dict[str, list[Sample]] = {}
         if not summary.provisional:
-            self._add_timing(summary)
+            timing_steps = [self.step(record) for record in whole.steps if record.role == "timing"]
+            with _as_a_doubt(summary):
+                modelled = add_timing_models(summary, timing_steps, self.sample)
+        conclude(summary, modelled)
+        summary.diagnosis = diagnose(summary)
+        with _as_a_doubt(summary):
+            explain_leads(summary, modelled)
+        word_timing(summary)
         summary.studies, summary.skipped = find_studies(summary), run.skipped
         return summary
 
-    def _add_timing(self, summary: Summary) -> None:
-        timing_steps = [self.step(record) for record in self.run.steps if record.role == "timing"]
-        try:
-            explain_leads(summary, add_timing_models(summary, timing_steps, self.sample))
-        except (ArithmeticError, LookupError, ValueError, RuntimeError) as error:
-            # An estimate is never worth the report of a race that someone has paid for.
-            summary.timing_models, summary.time_spent, summary.leads = [], [], []
-            figures: dict[str, float | str] = {"error": type(error).__name__}
-            summary.timing_doubts = [Doubt(entrant=e.id, code="unfitted", figures=figures) for e in summary.entrants]
-        word_timing(summary)
+
+@contextlib.contextmanager
+def _as_a_doubt(summary: Summary) -> Iterator[None]:
+    """A fault in an estimate is never worth the report of a race that someone has paid for."""
+    try:
+        yield
+    except (ArithmeticError, LookupError, ValueError, RuntimeError) as error:
+        summary.timing_models, summary.time_spent, summary.leads = [], [], []
+        figures: dict[str, float | str] = {"error": type(error).__name__}
+        summary.timing_doubts = [Doubt(entrant=e.id, code="unfitted", figures=figures) for e in summary.entrants]

@@ -48,12 +48,12 @@ def add_timing_models(
 
 def _worth_a_model(summary: Summary) -> list[Entrant]:
     """All that are not swept. Of a sweep, which may have hundreds, the baseline and the few that served most."""
-    served: dict[str, float] = {}
-    for standing in summary.standings:
-        figure = standing.tokens_per_gpu_hour or standing.tokens_per_hour
-        served.setdefault(standing.entrant, figure.value if figure else 0)
+    served: dict[str, float] = defaultdict(float)
+    for step in summary.steps:
+        if step.workload == summary.workloads[0].name and (not step.targets or step.targets.met):
+            served[step.entrant] = max(served[step.entrant], step.tokens_per_gpu_hour or step.tokens_per_hour or 0)
     swept = [entrant.id for entrant in summary.entrants[1:] if entrant.swept]
-    left_out = sorted(swept, key=lambda name: -served.get(name, 0))[_MOST_SWEPT:]
+    left_out = sorted(swept, key=lambda name: -served[name])[_MOST_SWEPT:]
     return [entrant for entrant in summary.entrants if entrant.id not in left_out]
 
 

@@ -44,7 +44,8 @@ def margin_of(verdict: Verdict, standings: Mapping[str, Standing]) -> Margin | N
     return Margin(share(verdict.ratio), (low, high), is_saving)
 
 
-def of_verdict(verdict: Verdict, standings: Mapping[str, Standing], margin: float) -> str:
+def of_verdict(verdict: Verdict, standings: Mapping[str, Standing], margin: float, roles: Mapping[str, str]) -> str:
+    """`roles` say what a rival is among several, such as "the next best"."""
     (first, second), where = verdict.entrants, _WHERE[verdict.at]
     if verdict.outcome is None:
         return "This race has not ended, so it has no answer yet."
@@ -55,7 +56,7 @@ def of_verdict(verdict: Verdict, standings: Mapping[str, Standing], margin: floa
     if not (leader := verdict.leader):
         return f"This race could not separate {first} and {second} {where}."
     other = second if leader == first else first
-    rival = f"the next best, {other}," if len(standings) > 2 else other
+    rival = f"{roles[other]}, {other}," if other in roles else other
     if not (ahead := margin_of(verdict, standings)):
         return f"{leader} beats {rival} {where}." if verdict.winner else f"{leader} may beat {rival} {where}."
     size = ("at least " if verdict.lead_is_at_least else "") + units.percent(ahead.share)

@@ -70,6 +70,11 @@ def load_cell(standing: Standing) -> Cell:
     return Cell(load_of(standing) or _NO_FIGURE.get(standing.bound, ""), standing.notes)
 
 
+def is_bound(standing: Standing, sign: str) -> bool:
+    """A hosted API charges the same for a token at any load, so its cost is never a bound."""
+    return standing.is_lower_bound and not (standing.is_hosted and sign == "≤")
+
+
 def telling_interval(estimate: Estimate) -> tuple[float, float] | None:
     """Its interval, unless there were too few rounds for one that says anything."""
     interval = estimate.interval
@@ -132,7 +137,7 @@ def _estimate(
     def cell(standing: Standing) -> Cell | str:
         if not (estimate := read(standing)):
             return units.MISSING
-        bound = f"{sign} " if standing.is_lower_bound else ""
+        bound = f"{sign} " if is_bound(standing, sign) else ""
         interval = telling_interval(estimate)
         under = "–".join(map(write, interval)) if interval else "too few rounds"
         return Cell(bound + write(estimate.value), [under] if estimate.interval else [])

@@ -9,6 +9,7 @@ from deadheat.reports.render.pages import (
     breakdown,
     circumstances,
     close_up,
+    money,
     plain,
     problems,
     results,
@@ -38,6 +39,7 @@ def contents(summary: Summary) -> list[Section]:
     forms = [Interactive("what-if")] if what_if.workloads(summary) else []
     chapters = [
         Section("The answer", [*_answers(summary, every)], anchor="answer"),
+        money.chapter(summary),
         Section("What if", forms, anchor="what-if", css="needs-script"),
         _curves(summary, every),
         Section("Why", [*_why(summary, every), accuracy.section(summary), *study.sections(summary)], anchor="why"),
@@ -55,7 +57,7 @@ def _answers(summary: Summary, every: Sequence[Curves]) -> Iterator[Block]:
     if unfinished := problems.unfinished(summary):
         details.append(Section("", [unfinished], brief=[unfinished], turn=Turn.NOTICE))
     tuned = [*tuning.findings(summary)]
-    rest = [*tuned[1:], *tuning.searches(summary)]
+    rest: list[Block] = [*tuned[1:], *tuning.searches(summary)]
     details.append(Section("", rest, anchor="tuning", brief=tuned, turn=Turn.TUNING))
     details += [_answer(summary, found, by_workload[found.workload]) for found in summary.answers]
     yield Section("", [*details, *(study.answer(summary, found) for found in summary.studies)], anchor="details")

@@ -14,6 +14,7 @@ from deadheat.reports.metrics import LATENCIES, PERCENTILES, Metric, Target, par
 from deadheat.reports.render.pages import answer
 from deadheat.reports.render.pages.curves import Curves, Point
 from deadheat.reports.render.pages.featured import featured
+from deadheat.reports.steps.costs import cost_per_million_output_tokens
 from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.summary import Step, Summary
 from deadheat.reports.store.verdicts import Standing
@@ -101,7 +102,7 @@ class CostChart:
 
     @cached_property
     def _is_priced(self) -> bool:
-        return all(entrant.price_per_hour for entrant in self._entrants)
+        return all(entrant.price_per_hour or entrant.is_hosted for entrant in self._entrants)
 
     @cached_property
     def _counts_gpus(self) -> bool:
@@ -171,14 +172,16 @@ class CostChart:
             yield from (*line.dots, *filter(None, [line.capacity]))
 
     def _hourly(self, entrant: Entrant) -> float:
-        """What an hour of the entrant counts for."""
-        return (entrant.price_per_hour if self._is_priced else entrant.gpu_count if self._counts_gpus else 1) or 1
+        """What an hour of the entrant counts for, where there are no prices."""
+        return (entrant.gpu_count if self._counts_gpus else 1) or 1
 
     def _write(self, cost: float) -> str:
         return units.money(cost, self.summary.currency) if self._is_priced else f"{units.number(cost)} hours"
 
     def _line(self, entrant: Entrant, lane: int) -> Line:
         def cost(step: Step) -> float | None:
+            if self._is_priced:
+                return cost_per_million_output_tokens(entrant, step)
             return self._hourly(entrant) / step.tokens_per_hour * 1e6 if step.tokens_per_hour else None
 
         points = [point for point in self.curves.points if point.entrant == entrant.id]
@@ -191,7 +194,7 @@ class CostChart:
 
     def _dot(self, point: Point, cost: Metric) -> Dot | None:
         pace, spread = point.spread(self._pace), point.spread(cost)
-        if not (pace and pace.median and spread):
+        if not (pace and pace.median and spread and spread.low):
             return None
         met = median(not step.targets or step.targets.met for step in point.measured) > 0.5
         label = f"{point.entrant} at {units.load(point.load)}: {self._write(spread.median)}"
@@ -204,6 +207,9 @@ class CostChart:
             return None
         speeds = [math.log(dot.x) for dot in dots.values()]
         x = math.exp(np.interp(math.log(standing.load.value), np.log(list(dots)), speeds))
-        fewest, most = answer.telling_interval(per_hour) or (per_hour.value, per_hour.value)
-        y, low, high = (self._hourly(entrant) / tokens * 1e6 for tokens in (per_hour.value, most, fewest))
+        if self._is_priced and (cost := standing.cost_per_million_output_tokens):
+            y, (low, high) = cost.value, answer.telling_interval(cost) or (cost.value, cost.value)
+        else:
+            fewest, most = answer.telling_interval(per_hour) or (per_hour.value, per_hour.value)
+            y, low, high = (self._hourly(entrant) / tokens * 1e6 for tokens in (per_hour.value, most, fewest))
         return Dot(max(x, self.target or 0), y, low, high, True, f"{entrant.id} at its capacity: {self._write(y)}")

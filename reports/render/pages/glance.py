@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from deadheat.reports import units
@@ -11,9 +12,10 @@ from deadheat.reports.render.pages import answer, problems, tuning
 from deadheat.reports.render.pages.cost_chart import CostChart
 from deadheat.reports.render.pages.curves import Curves
 from deadheat.reports.render.pages.table import Tone
+from deadheat.reports.store.money import Bill
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import Answer, Standing, Verdict
-from deadheat.reports.wording import headline
+from deadheat.reports.wording import headline, money
 
 _OUTCOMES: dict[str | None, tuple[str, Tone | None]] = {
     "winner": ("A clear answer", "good"),
@@ -106,11 +108,9 @@ class _Figures:
         return [self._price(), self._capacity(), self._bill() or self._lead(self.verdict)]
 
     def _price(self) -> KeyFigure:
-        def money(value: float) -> str:
-            return units.money(value, self.summary.currency)
-
+        price = partial(units.money, currency=self.summary.currency)
         if self.standings[0].cost_per_million_output_tokens:
-            return self._estimate("A million output tokens", "cost_per_million_output_tokens", money, bound="≤")
+            return self._estimate("A million output tokens", "cost_per_million_output_tokens", price, bound="≤")
         field, unit = ("tokens_per_gpu_hour", "per GPU-hour")
         if not self.standings[0].tokens_per_gpu_hour:
             field, unit = ("tokens_per_hour", "an hour")
@@ -141,7 +141,7 @@ class _Figures:
     ) -> KeyFigure:
         def written(standing: Standing) -> str | None:
             found: Estimate | None = getattr(standing, field)
-            return (f"{bound} " if standing.is_lower_bound else "") + write(found.value) if found else None
+            return (f"{bound} " if answer.is_bound(standing, bound) else "") + write(found.value) if found else None
 
         leader, *rivals = self.standings
         if not (value := written(leader)):
@@ -163,4 +163,35 @@ class _Figures:
         return KeyFigure(label, value, "cheaper" if ahead.is_saving else "more tokens", [rounds, sure])
 
     def _bill(self) -> KeyFigure | None:
-        return None
+        """Only one that can be relied on."""
+        summary, (leader, *rivals) = self.summary, self.standings
+        sound = {s.entrant for s in summary.supplies if s.workload == leader.workload and not s.is_in_doubt}
+        bills = {
+            bill.entrant: bill for bill in summary.bills if bill.workload == leader.workload and bill.entrant in sound
+        }
+        if not (bill := bills.get(leader.entrant)):
+            return None
+        label = f"{'Estimate' if bill.is_estimate else 'The bill'} for {bill.requests_per_s:,g} requests/s"
+        bound, ends = "≤ " if bill.is_at_most else "", money.range_needed(bill)
+        needs = [f"{money.hardware_needed(bill)} on {bill.entrant}" + (f" (it could be {ends})" if ends else "")]
+        notes = [
+            *(needs if bill.replicas else []),
+            *self._other_bills(bill, [bills.get(rival.entrant) for rival in rivals]),
+        ]
+        if bill.monthly is None:
+            return KeyFigure(label, bound + money.hardware_needed(bill), "", notes)
+        return KeyFigure(label, bound + units.money(bill.monthly, summary.currency), "a month", notes)
+
+    def _other_bills(self, bill: Bill, rivals: Sequence[Bill | None]) -> list[str]:
+        currency, said = self.summary.currency, []
+        for rival in filter(None, rivals):
+            if rival.entrant in bill.same_as:
+                said.append(f"the same on {rival.entrant}")
+            else:
+                amount = money.hardware_needed(rival) if rival.monthly is None else units.money(rival.monthly, currency)
+                said.append(f"{amount} on {rival.entrant}")
+        named = {standing.entrant for standing in self.standings}
+        hosted = [h for h in self.summary.hosted if h.workload == bill.workload and h.monthly and h.name not in named]
+        if cheapest := min(hosted, key=lambda found: found.monthly or 0, default=None):
+            said.append(f"{units.money(cheapest.monthly, currency)} on {cheapest.name}")
+        return [", and ".join(said)] if said else []

@@ -9,13 +9,15 @@ from deadheat.reports.store.summary import Summary
 
 def title(summary: Summary) -> str:
     names = [entrant.id for entrant in summary.entrants]
+    if summary.title:
+        return summary.title
     return " vs ".join(names) if 0 < len(names) <= 3 and not summary.studies else f"A race of {len(names)} entrants"
 
 
 def byline(summary: Summary) -> str:
     models = units.some(_short(entrant.model) for entrant in summary.entrants if entrant.model)
     hardware = units.some(_hardware(summary, entrant) for entrant in summary.entrants)
-    days = units.some(run.started_at[:10] for run in summary.runs or [summary])
+    days = units.some(at[:10] for at in [run.started_at for run in summary.runs] or [summary.started_at])
     return " · ".join(filter(None, [models, hardware, days]))
 
 
@@ -25,6 +27,8 @@ def _short(model: str) -> str:
 
 
 def _hardware(summary: Summary, entrant: Entrant) -> str:
+    if entrant.is_hosted:
+        return "a hosted API"
     if entrant.gpu_count_assumed:
         return entrant.gpu or "a running server"
     if entrant.gpu_count:

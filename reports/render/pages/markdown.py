@@ -41,7 +41,7 @@ def _lay_out(block: Block, level: int) -> Iterator[str]:
         case Code(text, language):
             yield _fenced(text, language)
         case Terms(meanings):
-            yield "\n".join(f"- **{term}:** {escaped(meaning)}" for term, meaning in meanings)
+            yield "\n".join(f"- **{escaped(term)}:** {escaped(meaning)}" for term, meaning in meanings)
         case Table():
             yield _table(block)
         case Interactive(instead=instead) if instead:
