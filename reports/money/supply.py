@@ -137,7 +137,7 @@ def _predict(side: Side, samples: Sequence[Sample]) -> Prediction | Doubt | None
     count = max(round(_SIMULATED_REQUESTS / fmean(map(len, conversations))), _FEWEST_CONVERSATIONS)
     pattern_s = list(itertools.islice(Steady(1, "poisson", Steady.burstiness, "bill"), count))
     model = next(model for model in summary.timing_models if model.entrant == side.name)
-    traffic = Traffic(conversations, "rate", pattern_s)
+    traffic = Traffic(conversations, "rate", pattern_s, is_rough=True)
     forecast = Forecast(model, side.entrant, workload.name, traffic, parse_targets(workload.slo))
     return forecast.why_not() or forecast.capacity()
 

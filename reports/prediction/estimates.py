@@ -20,8 +20,9 @@ from deadheat.reports.store.timing import Costs
 
 _RUNG = 1.02
 """A search climbs a ladder of loads, each this many times the last, so that searches share their simulations."""
+_CLOSE_ENOUGH = 4
 _MOST_USERS, _SPAN = 8192, 4096
-_LIVES, _MOST_REQUESTS = 15, 60_000
+_LIVES, _MOST_REQUESTS = 10, 60_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Traffic:
     """When conversations begin, at a rate or a speed of one."""
     requests: int = 300
     """The fewest that a closed loop is played for."""
+    is_rough: bool = False
+    """Whether a search may stop a few rungs apart, and draw a line between them."""
 
     def shortened(self) -> "Traffic":
         """Enough for the figures at one load. A search needs more, since it magnifies their noise."""
@@ -102,10 +105,11 @@ class Estimator:
             return self.at(round(_RUNG**number) if is_closed else _RUNG**number / pace.slower, pace)
 
         is_closed = self._traffic.kind == "concurrency"
+        close = _CLOSE_ENOUGH if self._traffic.is_rough else 1
         start = _rung_of(min(max(guess, 1), _MOST_USERS) if is_closed else guess * pace.slower)
         floor, ceiling = (0, _rung_of(_MOST_USERS)) if is_closed else (start - _rung_of(64), start + _rung_of(_SPAN))
-        passed, failed, number, stride = floor - 1, ceiling + 1, start, 2
-        while failed - passed > 1:
+        passed, failed, number, stride = floor - 1, ceiling + 1, start, max(2, close)
+        while failed - passed > 1 and not (floor <= passed < failed <= min(passed + close, ceiling)):
             if rung(number).strain(targets) > 1:
                 failed = number
             elif passed >= floor and _only_queues(rung(passed), rung(number)):

@@ -15,6 +15,7 @@ PREDICTED = ("ttft", "itl", "tpot", "e2e")
 PATHS = {f"{name}_ms.{percentile}": (name, q) for name in PREDICTED for percentile, q in PERCENTILES.items()}
 THROUGHPUT = "output_tokens_per_s"
 _KEEPS_UP = 0.985
+_LARGE_CROWD = 64
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class Figures:
 def closed_loop(costs: Costs, conversations: Sequence[Conversation], users: int, requests: int) -> Figures:
     """Staggered users, measured once they have settled, over at least so many requests."""
     turns = sum(map(len, conversations)) / len(conversations)
-    ramp, measured = 2 * users, users * max(2, round(requests / turns / users))
+    # A large crowd is a large sample within one life, and settles as soon as its first requests have been replaced.
+    ramp = users + min(users, max(users // 3, _LARGE_CROWD))
+    measured = users * max(1 if users > _LARGE_CROWD else 2, round(requests / turns / users))
     return _between(simulate(costs, conversations, ramp + measured + 1, users=users), ramp, ramp + measured)
 
 

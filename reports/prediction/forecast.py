@@ -57,7 +57,8 @@ class Forecast:
         slow, fast = (estimator.capacity(targets, expected.level, pace) for pace in (self._slow, self._fast))
         fast = fast or expected
         level = expected.level if self._traffic.kind == "concurrency" else expected.below.level
-        outcomes = (estimator.at(level, pace) for pace in (Pace(), self._slow, self._fast))
+        paces = [Pace()] * 3 if self._traffic.is_rough else [Pace(), self._slow, self._fast]  # It needs no latencies.
+        outcomes = (estimator.at(level, pace) for pace in paces)
         prediction = self._prediction(_rounded(expected.level), *outcomes)
         prediction.is_capacity = prediction.meets_targets = True
         prediction.ranges["load"] = _spanning(slow.level if slow else 0, expected.level, fast.level)
@@ -86,7 +87,7 @@ class Forecast:
         traffic, users = self._traffic, self._model.seen_sequences
         if traffic.kind == "concurrency":
             return users
-        closed = Estimator(self._model, Traffic(traffic.conversations))
+        closed = Estimator(self._model, Traffic(traffic.conversations, requests=100, is_rough=True))
         found = closed.capacity(self._targets, users)
         turns = sum(map(len, traffic.conversations)) / len(traffic.conversations)
         rate = 0.9 * (found.below if found else closed.at(1)).figures.requests_per_s / turns

@@ -46,7 +46,7 @@ class _Runner:
         estimator = Estimator(costs or self.costs, replace(self.traffic, conversations=stretched))
         if not self.targets:
             return max(estimator.at(users).output_tokens_per_s for users in {self.users, self.most_users})
-        found = estimator.capacity(self.targets, self.users / math.sqrt(longer))
+        found = estimator.capacity(self.targets, (self.users + self.most_users) / 2 / math.sqrt(longer))
         return found.output_tokens_per_s if found else 0.0
 
 
@@ -73,7 +73,7 @@ def _runner(model: TimingModel, workload: Workload, standing: Standing, samples:
     nearest = min(own, key=lambda s: (s.step.load.kind != kind, abs(math.log(s.step.load.level / level))))
     users = level if kind == "concurrency" else crowd(nearest.step) * level / nearest.step.load.level
     fullest = max(own, key=lambda sample: len(sample.conversations))
-    return _Runner(model, Traffic(fullest.conversations, requests=100), max(round(users), 1), targets)
+    return _Runner(model, Traffic(fullest.conversations, requests=100, is_rough=True), max(round(users), 1), targets)
 
 
 def _time_spent(runner: _Runner, workload: Workload) -> TimeSpent:
@@ -113,7 +113,7 @@ def _lead(summary: Summary, verdict: Verdict, runners: Mapping[str, _Runner]) ->
     gains: dict[Cause, float] = {"price": math.log(thrift)}
     for cause, fields in _KINDS.items():
         with_leaders = msgspec.structs.replace(other.costs, **{name: getattr(leader.costs, name) for name in fields})
-        gains[cause] = _log_ratio(other.tokens_per_s(with_leaders), own)
+        gains[cause] = 0.0 if with_leaders == other.costs else _log_ratio(other.tokens_per_s(with_leaders), own)
     measured, modelled = abs(math.log(verdict.ratio or 1)), _log_ratio(leader.tokens_per_s() * thrift, own)
     is_accounted_for = modelled > 0 and measured / 2 - _NOISE < modelled < 2 * measured + _NOISE
     is_accounted_for &= sum(gain for gain in gains.values() if gain > 0) >= modelled / 2

@@ -115,8 +115,11 @@ def _held_out_errors(costs: Costs, samples: Sequence[Sample]) -> dict[str, HeldO
     errors = defaultdict(list)
     for kind in kinds:
         without = refit(costs, [sample for sample in samples if _kind(sample.step) != kind])
-        for sample in (sample for sample in samples if _kind(sample.step) == kind):
-            for path, error in sample.errors(without).items():
+        left_out = [sample for sample in samples if _kind(sample.step) == kind]
+        alike = {sample.traffic_key: sample for sample in left_out}
+        replays = {key: sample.replay(without) for key, sample in alike.items()}
+        for sample in left_out:
+            for path, error in sample.errors(replays[sample.traffic_key]).items():
                 errors[path].append(abs(error))
     # The errors hold how these launches differ from their own mean, but not how that and a new one stray from the true.
     launches = len({sample.step.launch for sample in samples})
@@ -125,7 +128,7 @@ def _held_out_errors(costs: Costs, samples: Sequence[Sample]) -> dict[str, HeldO
 
 
 def _describe(in_order: Sequence[float], unseen: float) -> HeldOutError:
-    covering = in_order[min(math.ceil(RANGE_CONFIDENCE * (len(in_order) + 1)), len(in_order)) - 1]
+    covering = in_order[math.ceil(RANGE_CONFIDENCE * len(in_order)) - 1]
     sizes = (median(in_order), in_order[-1], math.hypot(covering, unseen))
     typical, worst, reach = (round(math.expm1(size), 4) for size in sizes)
     return HeldOutError(steps=len(in_order), median=typical, worst=worst, reach=reach)

@@ -7,7 +7,7 @@ side, so each such stretch is one linear equation in the engine's costs.
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +29,7 @@ FIELDS = [
 """A sample is taken from those columns of a recording, and these fields of its requests."""
 WORK = ("iteration_ms", "sequence_ms", "context_token_ms", "prompt_token_ms", "prompt_ms", "request_ms")
 """The cost that each amount of an equation is multiplied by."""
-_LIVES, _TOKENS = 2.5, (100_000, 2_000_000)
+_LIVES, _TOKENS = 1.6, (60_000, 2_000_000)
 """A step is read until its batch has been replaced so many times, within these bounds. The rest would say no more."""
 _MOST_STREAMS, _STRETCHES_A_STREAM, _SHORTEST_STRETCH = 100, 12, 4
 _MOST_REPLAYED, _REPLAYED_IN_A_LOOP = 1500, 200
@@ -63,9 +63,14 @@ class Sample:
     def mean_output(self) -> float:
         return float(np.mean([turn.output for conversation in self.conversations for turn in conversation]))
 
-    def errors(self, costs: Costs) -> dict[str, float]:
-        """For each field, the logarithm of what a model expects of the step over what was measured."""
-        figures = self.replay(costs)
+    @property
+    def traffic_key(self) -> Hashable:
+        """Steps with the same key replay alike: one load of one workload's closed loop, in several rounds."""
+        step = self.step
+        return (step.workload, step.load) if step.load.is_closed and step.role != "timing" else step.id
+
+    def errors(self, figures: Figures) -> dict[str, float]:
+        """For each field, the logarithm of what a replay expects of the step over what was measured."""
         expected = {path: figures.latency_ms(*latency) for path, latency in PATHS.items()}
         if self.step.load.is_closed:  # Otherwise the throughput is the traffic's.
             expected[THROUGHPUT] = figures.output_tokens_per_s

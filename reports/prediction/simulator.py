@@ -4,6 +4,7 @@ Iterations in which nothing joins or ends are taken in one stride, so the work g
 """
 
 import math
+import sys
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -79,9 +80,10 @@ class _Engine:
     def __init__(self, costs: Costs, conversations: Sequence[Conversation], count: int) -> None:
         self._costs, self._conversations, self._count = costs, conversations, count
         self._delay_ms = max(costs.request_ms, _LEAST_DELAY_MS)
-        self._most_sequences = costs.max_sequences or math.inf
+        self._most_sequences = costs.max_sequences or sys.maxsize
+        self._batch_tokens = costs.batch_tokens or sys.maxsize
         longest = max(turn.prompt + turn.output for conversation in conversations for turn in conversation)
-        self._room = max(costs.kv_cache_tokens or math.inf, longest + 1)
+        self._room = max(costs.kv_cache_tokens or sys.maxsize, longest + 1)
         self._due: list[tuple[float, _Request]] = []
         self._waiting: deque[_Request] = deque()
         self._running: dict[_Request, None] = {}  # oldest first
@@ -92,7 +94,8 @@ class _Engine:
         self._ended: list[tuple[float, ...]] = []
 
     def run(self, users: int, in_waves: bool, arrivals_ms: Sequence[float]) -> Played:
-        costs, due, waiting, running, ending = self._costs, self._due, self._waiting, self._running, self._ending
+        due, waiting, running, ending = self._due, self._waiting, self._running, self._ending
+        costs, delay_ms = self._costs, self._delay_ms
         # As in a timed step, users start one after another over the life of a conversation.
         life = fmean(sum(turn.output for turn in each) for each in self._conversations) if users and not in_waves else 0
         starts = deque(int(life * user / users) for user in range(users))
@@ -104,7 +107,7 @@ class _Engine:
             while starts and (starts[0] <= self._iteration or not (running or waiting or due)):
                 starts.popleft()
                 self._begin(now_ms)
-            while arrivals and (not due or arrivals[0] <= max(now_ms, due[0][1].began_ms)):
+            while arrivals and (not due or arrivals[0] <= now_ms or arrivals[0] + delay_ms < due[0][0]):
                 self._begin(arrivals.popleft())
             while due and due[0][0] <= now_ms:
                 waiting.append(heappop(due)[1])
@@ -157,21 +160,22 @@ class _Engine:
 
     def _take_prompts(self) -> tuple[int, Sequence[_Request]]:
         """The prompt tokens of the next iteration, and the requests whose prompts it finishes."""
-        sequences, batch_tokens = len(self._running), self._costs.batch_tokens
-        budget = max(batch_tokens - sequences, 1) if batch_tokens else math.inf
-        spent, held = 0, self._context - self._shared + sequences
-        joining: list[_Request] = []
-        while self._waiting and spent < budget and sequences + len(joining) < self._most_sequences:
-            request = self._waiting[0]
+        waiting, sequences = self._waiting, len(self._running)
+        budget = self._batch_tokens - sequences if self._batch_tokens > sequences else 1
+        places, room = self._most_sequences - sequences, self._room - self._context + self._shared - sequences
+        spent, joining = 0, []
+        while waiting and spent < budget and places > 0:
+            request = waiting[0]
             size = request.turn.prompt + request.written
-            if (held := held + size - request.shared + 1) > self._room:
+            if (room := room - size + request.shared - 1) < 0:
                 self._prompt_left = 0
                 break
-            left = self._prompt_left or max(size - request.turn.cached, 1)
-            taken = int(min(left, budget - spent))
-            spent, self._prompt_left = spent + taken, left - taken
-            if not self._prompt_left:
-                joining.append(self._waiting.popleft())
+            spent += self._prompt_left or size - request.turn.cached or 1
+            if spent > budget:
+                self._prompt_left = spent - budget
+                return budget, joining
+            self._prompt_left, places = 0, places - 1
+            joining.append(waiting.popleft())
         return spent, joining
 
     def _join(self, request: _Request, now_ms: float) -> None:
