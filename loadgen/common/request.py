@@ -4,14 +4,17 @@ from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
-Api = Literal["chat", "completions"]
+Api = Literal["chat", "completions", "responses", "messages", "embeddings", "rerank"]
+Work = Literal["generate", "embed", "rerank"]
 Message = dict[str, Any]
 
 
 class ApiTraits(NamedTuple):
-    work: Literal["generate"]
-    """What the engine does for a request. Generation is counted in output tokens, and timed by TTFT and TPOT."""
+    work: Work
+    """What the engine does for a request. Generation is counted in output tokens, and timed token by token. The others
+    are counted in inputs and prompt tokens, and timed from end to end."""
     carries_messages: bool
     """Whether a request may hold a history, tools and a response format, which the engine puts in a template."""
 
@@ -19,6 +22,10 @@ class ApiTraits(NamedTuple):
 APIS: dict[Api, ApiTraits] = {
     "chat": ApiTraits(work="generate", carries_messages=True),
     "completions": ApiTraits(work="generate", carries_messages=False),
+    "responses": ApiTraits(work="generate", carries_messages=True),
+    "messages": ApiTraits(work="generate", carries_messages=True),
+    "embeddings": ApiTraits(work="embed", carries_messages=False),
+    "rerank": ApiTraits(work="rerank", carries_messages=False),
 }
 """What each API is. How it is spelled on the wire is a matter for each engine's dialect."""
 
@@ -38,6 +45,9 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     """In a conversation, the pause between the previous reply and this request."""
     part: str | None = None
     """In a mix, the workload that this came from."""
+    # A field that is UNSET is left out of the digest, which so stays the same from one release to the next.
+    inputs: tuple[str, ...] | UnsetType = UNSET
+    """The texts to embed, or the documents to rank against the query in `prompt`."""
 
     @property
     def messages(self) -> list[Message]:

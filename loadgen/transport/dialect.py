@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Annotated, Any, Literal, Protocol
 
@@ -10,7 +11,7 @@ import msgspec
 from deadheat.loadgen.common.request import Request
 from deadheat.loadgen.transport.thought import leading_thought
 
-Framing = Literal["sse", "ndjson"]
+Framing = Literal["sse", "ndjson", "json"]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 """A token count as a server may state it. Any other number makes the event unreadable."""
 
@@ -48,6 +49,7 @@ class Reply:
         "prompt_tokens",
         "reasoning_pieces",
         "reasoning_tokens",
+        "results",
     )
 
     def __init__(self) -> None:
@@ -62,6 +64,7 @@ class Reply:
         self._tagged_length = 0
         self.finish_reason: str | None = None
         self.done = False  # the stream said that nothing more will come
+        self.results: Sequence[Any] = ()  # a vector or a score for each input, in the inputs' order
 
     def reasoning(self, text: str) -> str:
         """Mark the piece about to be returned as thought that comes before the answer."""
@@ -109,7 +112,7 @@ class Dialect(Protocol):
     def framing(self) -> Framing: ...
 
     def body(self, request: Request, model: str) -> dict[str, Any]:
-        """The JSON body that asks for `request` as a stream."""
+        """The JSON body that asks for `request`, as a stream if it generates text."""
 
     def read(self, event: bytes, reply: Reply) -> str:
         """Note one event's counts in `reply`, and return its generated output: "" if it has none.

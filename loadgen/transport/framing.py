@@ -3,7 +3,7 @@
 from codecs import BOM_UTF8
 
 from deadheat.loadgen.common import limits
-from deadheat.loadgen.transport.dialect import StreamError
+from deadheat.loadgen.transport.dialect import Framing, StreamError
 
 _CR, _LF = b"\r\n"
 
@@ -117,6 +117,31 @@ class EventStream(_Lines):
         named = NamedEvent(event)
         named.name = name
         return named
+
+
+class WholeBody:
+    """A reply that is not streamed: its whole body is one event."""
+
+    __slots__ = ("_parts",)
+    between_events = False
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def feed(self, data: bytes) -> list[bytes]:
+        self._parts.append(data)
+        return []
+
+    def end(self) -> list[bytes]:
+        body, self._parts = b"".join(self._parts), []
+        return [body] if body.strip() else []
+
+
+FRAMERS: dict[Framing, type[EventStream | JsonLines | WholeBody]] = {
+    "sse": EventStream,
+    "ndjson": JsonLines,
+    "json": WholeBody,
+}
 
 
 def _check_size(size: int) -> None:

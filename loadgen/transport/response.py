@@ -10,7 +10,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from deadheat.loadgen.common import limits
 from deadheat.loadgen.transport.dialect import FAILURE, Dialect, Reply, StreamError
-from deadheat.loadgen.transport.framing import LONE_ENDING, LONE_OPENINGS, EventStream, JsonLines, NamedEvent, lone_read
+from deadheat.loadgen.transport.framing import FRAMERS, LONE_ENDING, LONE_OPENINGS, NamedEvent, lone_read
 
 _KEPT_BYTES = 4096  # of a body that is not a stream, to say what it was
 _UNREADABLE = (ValueError, RecursionError, LookupError, TypeError, AttributeError)  # what misshapen JSON leads to
@@ -91,7 +91,7 @@ class Response:
         self.error: StreamError | None = None
         self.address = address
         self._dialect = dialect
-        self._events = EventStream() if dialect.framing == "sse" else JsonLines()
+        self._events = FRAMERS[dialect.framing]()
         self._message = _Message()
         self._body = self._message.body
         self._parser = HttpResponseParser(self._message)
