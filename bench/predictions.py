@@ -39,6 +39,7 @@ ASKED = [
     model_step.Traffic(Lengths.between(200, 400), Lengths.between(150, 300)),
 ]
 _CHANGED = ("prompt_tokens", "output_tokens", "arrival")
+_KEPT_BACK = ("unseen", "again")
 
 
 def as_model(engine: model_step.Engine) -> Model:
@@ -102,16 +103,17 @@ def cost_of_fitting(scratch: Path) -> None:
 
 
 def unseen_steps(path: Path) -> None:
-    """Workloads whose names begin with "unseen" are kept from the model, and predicted from their keys alone."""
+    """Workloads named unseen-X are kept from the model, and predicted from their keys alone. again-X repeats them."""
     folder = RunFolder(path)
     whole, seen = deadheat.open_run(path).summary, folder.read()
-    seen.workloads = [workload for workload in seen.workloads if not workload.name.startswith("unseen")]
-    seen.steps = [step for step in seen.steps if not step.workload.startswith("unseen")]
+    seen.workloads = [workload for workload in seen.workloads if not workload.name.startswith(_KEPT_BACK)]
+    seen.steps = [step for step in seen.steps if not step.workload.startswith(_KEPT_BACK)]
     fitted = deadheat.Result(Analysis(folder, seen))
-    errors, held = defaultdict(list), defaultdict(list)
-    for step in (step for step in whole.steps if (step.role, step.status) == ("listed", "complete")):
-        if not step.workload.startswith("unseen"):
-            continue
+    errors, repeats, held = defaultdict(list), defaultdict(list), defaultdict(list)
+    listed = [step for step in whole.steps if (step.role, step.status) == ("listed", "complete")]
+    for step in (step for step in listed if step.workload.startswith("unseen")):
+        place = (step.entrant, step.workload.replace("unseen", "again"), step.load)
+        again = next(each for each in listed if (each.entrant, each.workload, each.load) == place)
         traffic = next(workload.traffic for workload in whole.workloads if workload.name == step.workload)
         keys: dict[str, Any] = {key: traffic[key] for key in _CHANGED if key in traffic}
         keys |= step.load
@@ -124,11 +126,12 @@ def unseen_steps(path: Path) -> None:
         }.items():
             measured, (low, high) = metric_at(field).read(step) or math.nan, expected.ranges.get(field, (0, 0))
             errors[step.entrant, field].append(abs((value or math.inf) / measured - 1))
+            repeats[step.entrant, field].append(abs((metric_at(field).read(again) or math.inf) / measured - 1))
             held[step.entrant, field].append(low <= measured <= (high or math.inf))
-    print("| Engine | Figure | Steps | Median error | Worst error | In range |\n|---|---|---|---|---|---|")
-    for (entrant, field), sizes in errors.items():
-        figures = f"{statistics.median(sizes):.1%} | {max(sizes):.0%} | {sum(held[entrant, field])}"
-        print(f"| {entrant} | {field} | {len(sizes)} | {figures} |")
+    print("| Engine | Figure | Steps | Median error (worst) | Of a repeat | In range |\n|---|---|---|---|---|---|")
+    for key, sizes in errors.items():
+        ours, repeat = (f"{statistics.median(each):.1%} ({max(each):.0%})" for each in (sizes, repeats[key]))
+        print(f"| {' | '.join(key)} | {len(sizes)} | {ours} | {repeat} | {sum(held[key])} |")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,7 @@ def compare_hosted(
         for name, supply in supplies.items()
         if (price := entrants[name].price_per_hour) and not supply.is_in_doubt
     ]
+    unsettled = {name for name in supplies if name not in raced} - {each.supply.entrant for each in rented}
     for name, prices in {**unraced, **raced}.items():
         tokens = supplies[name].tokens if name in raced else tokens_of_traffic([*supplies.values()])
         demand = workload.peak_requests_per_s
@@ -53,6 +54,8 @@ def compare_hosted(
             rate = monthly_at_one_a_second(prices, tokens)
             found.monthly = demand and demand * rate
             _add_break_even(found, rate, rented)
+            if unsettled and found.reason_code == "always_cheaper":  # One with no price or sound figure might pay.
+                found.reason_code = "cheaper_so_far"
         else:
             found.reason_code = "no_token_counts"
         yield found

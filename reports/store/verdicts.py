@@ -87,9 +87,9 @@ class Standing(msgspec.Struct, kw_only=True):
     cached_share: float | None = None
     notes: list[str] = []
     users: float | None = None
-    """How many requests were open at that load, on average."""
+    """How many requests were open, on average, at the highest load that passed."""
     ttft_ms: float | None = None
-    """The median at that load, between the steps on either side of it. So are the next two."""
+    """The median at `load`, between the steps on either side of it. So are the next two."""
     tpot_ms: float | None = None
     memory_mib: float | None = None
     """Of the machine's own memory, not a GPU's."""

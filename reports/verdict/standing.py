@@ -48,7 +48,7 @@ def find_standing(side: Side, curves: Sequence[Sequence[Step]]) -> Standing:
     # Past its cheapest load an engine's cache is overflowing, and latency there worsens for minutes after a step ends.
     levels = [capacity.priced_at.level for capacity in capacities if capacity.priced_at]
     standing.load = _over_rounds(levels, 0.0)
-    _add_experience(standing, curves)
+    _add_experience(standing, curves, _over_rounds([found.load.level for found in capacities if found.load], 0.0))
     if not workload.slo and len(set(levels)) > 1:
         standing.peaks_between = (min(levels), max(levels))
     for figure in _FIGURES:
@@ -76,22 +76,21 @@ def _add_landmarks(standing: Standing, kind: str, curves: Sequence[Sequence[Step
     standing.sustained_requests_per_s = sustained
 
 
-def _add_experience(standing: Standing, curves: Sequence[Sequence[Step]]) -> None:
+def _add_experience(standing: Standing, curves: Sequence[Sequence[Step]], highest: Estimate | None) -> None:
     """What a user meets at the standing's load: each launch's curve is read there, and the median taken."""
-    if not standing.load:
+    if not (standing.load and highest):
         return
-    level = standing.load.value
 
-    def there(read: Callable[[Step], float | None]) -> float | None:
+    def there(read: Callable[[Step], float | None], level: float = standing.load.value) -> float | None:
         known = [sorted((step.load.level, value) for step in curve if (value := read(step))) for curve in curves]
         logs = [np.interp(math.log(level), *np.log(points).T) for points in known if points]
         return math.exp(median(logs)) if logs else None
 
     standing.ttft_ms, standing.tpot_ms = there(lambda step: step.ttft_ms.p50), there(lambda step: step.tpot_ms.p50)
     standing.memory_mib = there(lambda step: step.host.memory_mib if step.host else None)
-    standing.users = level
+    standing.users = highest.value
     if standing.load_kind != "concurrency":
-        standing.users = there(lambda step: (step.requests_per_s or 0) * (step.e2e_ms.mean or 0) / 1000)
+        standing.users = there(lambda step: (step.requests_per_s or 0) * (step.e2e_ms.mean or 0) / 1000, highest.value)
 
 
 def _bound(capacities: Sequence[Capacity]) -> Bound:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from deadheat.reports import units
@@ -31,7 +31,7 @@ class Margin(NamedTuple):
 def margin_of(verdict: Verdict, standings: Mapping[str, Standing]) -> Margin | None:
     if not (verdict.ratio and verdict.leader) or verdict.outcome in (None, "invalid"):
         return None
-    is_saving = all(standings[name].cost_per_million_output_tokens for name in verdict.entrants)
+    is_saving = verdict.metric == COST or _pay_the_same(verdict, standings)
     first_gains_by_more = (verdict.metric != COST) == (verdict.leader == verdict.entrants[0])
 
     def share(ratio: float) -> float:
@@ -44,6 +44,21 @@ def margin_of(verdict: Verdict, standings: Mapping[str, Standing]) -> Margin | N
     return Margin(share(verdict.ratio), (low, high), is_saving)
 
 
+def _pay_the_same(verdict: Verdict, standings: Mapping[str, Standing]) -> bool:
+    """Whether an hour costs both the same. Only then is a lead in tokens a saving, and of a size that follows."""
+    hourly = []
+    for standing in (standings[name] for name in verdict.entrants):
+        cost, served = standing.cost_per_million_output_tokens, getattr(standing, verdict.metric)
+        if not (cost and served):
+            return False
+        hourly.append(cost.value * served.value)
+    return math.isclose(min(hourly), max(hourly), rel_tol=1e-3)
+
+
+def more_tokens(verdict: Verdict) -> str:
+    return "more tokens per GPU" if verdict.metric == "tokens_per_gpu_hour" else "more tokens"
+
+
 def of_verdict(verdict: Verdict, standings: Mapping[str, Standing], margin: float, roles: Mapping[str, str]) -> str:
     """`roles` say what a rival is among several, such as "the next best"."""
     (first, second), where = verdict.entrants, _WHERE[verdict.at]
@@ -54,18 +69,29 @@ def of_verdict(verdict: Verdict, standings: Mapping[str, Standing], margin: floa
     if verdict.outcome == "dead_heat":
         return f"{first} and {second} are in a dead heat {where}: they differ by under {100 * margin:g}%."
     if not (leader := verdict.leader):
-        return f"This race could not separate {first} and {second} {where}."
+        return _of_no_leader(verdict)
     other = second if leader == first else first
     rival = f"{roles[other]}, {other}," if other in roles else other
     if not (ahead := margin_of(verdict, standings)):
-        return f"{leader} beats {rival} {where}." if verdict.winner else f"{leader} may beat {rival} {where}."
+        if verdict.reason_code == "brackets_apart":
+            return f"{leader} beats {rival} {where}, by an amount that was not measured."
+        return f"{leader} beats {rival.rstrip(',')}, which passed at no load that was tried."
     size = ("at least " if verdict.lead_is_at_least else "") + units.percent(ahead.share)
     if verdict.winner:
-        claim = f"is {size} cheaper" if ahead.is_saving else f"serves {size} more tokens"
+        claim = f"is {size} cheaper" if ahead.is_saving else f"serves {size} {more_tokens(verdict)}"
         return f"{leader} {claim} than {rival} {where}."
-    claim = f"looks {size} cheaper" if ahead.is_saving else f"seems to serve {size} more tokens"
+    claim = f"looks {size} cheaper" if ahead.is_saving else f"seems to serve {size} {more_tokens(verdict)}"
     doubt = "that could be chance" if verdict.reason_code == "within_noise" else "it has not earned a win"
     return f"{leader} {claim} than {rival.rstrip(',')}, but {doubt}."
+
+
+def _of_no_leader(verdict: Verdict) -> str:
+    first, second = verdict.entrants
+    if verdict.reason_code == "never_met":
+        return f"Neither {first} nor {second} met your latency target at any load."
+    if verdict.reason_code == "needs_prices":
+        return f"{first} and {second} ran on different hardware, so it takes prices to rank them."
+    return f"This race has no answer for {first} against {second} {_WHERE[verdict.at]}."
 
 
 def of_standing(standing: Standing, *, is_final: bool) -> str:
@@ -83,8 +109,16 @@ def of_standing(standing: Standing, *, is_final: bool) -> str:
 def cautions(verdict: Verdict, sides: tuple[Side, Side]) -> Iterator[str]:
     if verdict.outcome in ("undecided", "invalid") and verdict.reason_code not in (None, "within_noise"):
         reason = Reason(verdict.reason_code or "", verdict.reason_figures)
-        yield f"There is no winner, because {reason}. {reason.next_step}"
+        yield f"There is no winner, because {reason}."
+        if reason.next_step:
+            yield reason.next_step
     yield from of_differences(sides)
+
+
+def of_range(interval: tuple[float, float], write: Callable[[float], str], bound: str = "") -> str:
+    """Of a figure that is only a bound (≥ or ≤), just one end of the interval says anything."""
+    low, high = map(write, interval)
+    return {"≥": f"over {low}", "≤": f"under {high}"}.get(bound, f"{low} to {high}")
 
 
 def of_targets(targets: Sequence[Target]) -> str:

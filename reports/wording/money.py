@@ -95,7 +95,7 @@ def of_break_even(found: HostedBill) -> str:
     if found.reason_code == "cheaper_so_far":
         return (
             f"{found.name} costs less than self-hosting at every load that a copy is known to serve{by_estimate}. "
-            "One may serve more, so race again with higher loads or more rounds."
+            "One may serve more, so give every entrant a price, and race again with higher loads or more rounds."
         )
     return f"A break-even against {found.name} takes an entrant with a price by the hour and a sound capacity."
 

@@ -14,6 +14,7 @@ from deadheat.reports.metrics import LATENCIES, PERCENTILES, Metric, Target, par
 from deadheat.reports.render.pages import answer
 from deadheat.reports.render.pages.curves import Curves, Point
 from deadheat.reports.render.pages.featured import featured
+from deadheat.reports.steps.bracket import passes
 from deadheat.reports.steps.costs import cost_per_million_output_tokens
 from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.summary import Step, Summary
@@ -31,6 +32,10 @@ class Dot(NamedTuple):
     high: float
     meets_targets: bool
     label: str
+
+    @property
+    def has_range(self) -> bool:
+        return self.high > self.low
 
 
 class Line(NamedTuple):
@@ -84,7 +89,8 @@ class CostChart:
 
     @cached_property
     def _entrants(self) -> list[Entrant]:
-        return featured(self.summary)
+        """Without prices the chart counts hours, which say nothing of a hosted API."""
+        return [entrant for entrant in featured(self.summary) if self._is_priced or not entrant.is_hosted]
 
     @cached_property
     def _targets(self) -> list[Target]:
@@ -102,7 +108,7 @@ class CostChart:
 
     @cached_property
     def _is_priced(self) -> bool:
-        return all(entrant.price_per_hour or entrant.is_hosted for entrant in self._entrants)
+        return all(entrant.is_priced for entrant in featured(self.summary))
 
     @cached_property
     def _counts_gpus(self) -> bool:
@@ -122,13 +128,17 @@ class CostChart:
 
     @property
     def key(self) -> str:
-        hollow = ", hollow if it missed the target" if self._targets else ""
+        hollow = ", hollow if it missed the target" if self._targets else ", hollow if the engine fell behind"
         best = "capacity" if self._targets else "best load"
-        said = f"Lower right is better. A small dot is one load{hollow}. A large one is the {best}"
-        is_cut = self.lines != self._whole_lines
-        return f"{said}, with its 95% interval." + (
-            " Lighter loads, which cost far more, are left off." if is_cut else ""
-        )
+        said = [f"A small dot is one load{hollow}."]
+        if capacities := [line.capacity for line in self.lines if line.capacity]:
+            with_range = ", with its 95% interval" if any(dot.has_range for dot in capacities) else ""
+            said.append(f"A large one is the {best}{with_range}.")
+        if self.lines != self._whole_lines:
+            said.append("Lighter loads, which cost far more, are left off.")
+        if not self._is_priced and any(verdict.reason_code == "needs_prices" for verdict in self.summary.verdicts):
+            return " ".join(["These are hours of different hardware, so lower need not be cheaper.", *said])
+        return " ".join(["Lower right is better.", *said])
 
     @property
     def target(self) -> float | None:
@@ -196,9 +206,9 @@ class CostChart:
         pace, spread = point.spread(self._pace), point.spread(cost)
         if not (pace and pace.median and spread and spread.low):
             return None
-        met = median(not step.targets or step.targets.met for step in point.measured) > 0.5
+        met = median(map(passes, point.measured)) > 0.5
         label = f"{point.entrant} at {units.load(point.load)}: {self._write(spread.median)}"
-        label += f", at {units.number(1000 / pace.median)} tokens a second" + ("" if met else ". It misses the target")
+        label += f", at {units.number(1000 / pace.median)} tokens a second" + ("" if met else ". It did not pass")
         return Dot(1000 / pace.median, spread.median, spread.low, spread.high, met, label)
 
     def _capacity(self, entrant: Entrant, standing: Standing, dots: dict[float, Dot]) -> Dot | None:

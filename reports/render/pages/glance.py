@@ -59,38 +59,65 @@ def glance(summary: Summary, curves: Curves) -> Glance:
     found = found or Answer(workload=workload.name, sentence="", headline="This race has no answer yet.")
     standings = {standing.entrant: standing for standing in summary.standings if standing.workload == workload.name}
     named = [standings[name] for name in found.entrants]
-    verdicts = (v for v in summary.verdicts if v.workload == workload.name and {*v.entrants} == {*found.entrants})
-    verdict = next(verdicts, None)
+    verdict = _verdict_of(summary, found)
     outcome, tone = _OUTCOMES[verdict.outcome] if verdict else ("", None)
     targets = headline.of_targets(parse_targets(workload.slo))
     named_as = f" ({workload.name})" if len(summary.workloads) > 1 else ""
-    tuned = next(tuning.findings(summary), None) if workload == summary.workloads[0] else None
+    tuned = tuning.headline(summary, found)
     return Glance(
-        sentence=tuned.text if tuned else found.headline,
+        sentence=tuned or found.headline,
         outcome="" if tuned else outcome,
         tone=tone,
         terms=(f"Target: {targets}. " if targets else "There is no latency target. ")
         + f"Traffic{named_as}: {workload.description}.",
         figures=_Figures(summary, named, verdict).all() if named else [],
-        cautions=list(dict.fromkeys(_cautions(summary, found, curves))),
+        cautions=sorted(dict.fromkeys(_cautions(summary, found, curves)), key=_urgency),
         chart=CostChart(summary, curves),
     )
 
 
 def _cautions(summary: Summary, found: Answer, curves: Curves) -> Iterator[Caution]:
-    """The worst first. Each is one line, and the page has the whole of it further down."""
+    """Each is one line, and the page has the whole of it further down."""
     if unfinished := problems.unfinished(summary):
         yield Caution(f"{unfinished.title}.", "doubt", "details")
     yield from (Caution(text, "doubt", "details") for text in found.cautions)
     yield from (
         Caution(gap.sentence, "bad", "accuracy") for gap in summary.accuracy_gaps if gap.worse in found.entrants
     )
+    for cut in summary.truncation:
+        if cut.entrant in found.entrants and cut.outcome in ("cuts", "may_cut"):
+            yield Caution(cut.sentence, "bad" if cut.outcome == "cuts" else "doubt", "accuracy")
+    for score in summary.accuracy:
+        if score.entrant in found.entrants and score.failed:
+            failed = f"{score.failed:,} of {score.entrant}'s {score.requests:,} requests for {score.task} failed."
+            yield Caution(failed, "bad", "accuracy")
     errors = [problem for problem in problems.of_workload(curves) if problem.tone == "bad"]
     yield from (Caution(f"{error.title}.", "bad", "curves") for error in errors)
     yield from (Caution(f"{problem.title}.", problem.tone, "problems") for problem in problems.of_run(summary))
     for other in summary.answers if found.workload == summary.workloads[0].name else []:
-        if other.entrants[:1] != found.entrants[:1]:
+        if _gist(summary, other) != _gist(summary, found):
             yield Caution(f"The workload {other.workload} has another answer: {other.headline}", "doubt", "details")
+
+
+def _urgency(caution: Caution) -> tuple[bool, bool]:
+    """What bears on the answer itself comes first, and then the worst."""
+    return caution.anchor != "details", caution.tone != "bad"
+
+
+def _verdict_of(summary: Summary, found: Answer) -> Verdict | None:
+    own = (v for v in summary.verdicts if v.workload == found.workload and {*v.entrants} == {*found.entrants})
+    return next(own, None)
+
+
+def _gist(summary: Summary, found: Answer) -> tuple[object, ...]:
+    """What a reader would act on: the outcome and its winner or, in a race of one, whether any load passed."""
+    if verdict := _verdict_of(summary, found):
+        return verdict.outcome, verdict.winner
+    return tuple(each.bound == "none" for each in summary.standings if each.workload == found.workload)
+
+
+def _how_sure(interval: tuple[float, float] | None, write: Callable[[float], str], bound: str) -> str:
+    return f"95% sure: {headline.of_range(interval, write, bound)}" if interval else "too few rounds for a range"
 
 
 @dataclass(frozen=True)
@@ -109,7 +136,7 @@ class _Figures:
 
     def _price(self) -> KeyFigure:
         price = partial(units.money, currency=self.summary.currency)
-        if self.standings[0].cost_per_million_output_tokens:
+        if next(each for each in self.summary.entrants if each.id == self.standings[0].entrant).is_priced:
             return self._estimate("A million output tokens", "cost_per_million_output_tokens", price, bound="≤")
         field, unit = ("tokens_per_gpu_hour", "per GPU-hour")
         if not self.standings[0].tokens_per_gpu_hour:
@@ -122,9 +149,7 @@ class _Figures:
             self.standings[0].users,
         )
         return (
-            figure._replace(label=f"Capacity, with {headline.users(crowd)} at once")
-            if crowd and self.verdict
-            else figure
+            figure._replace(label=f"Capacity ({headline.users(crowd)} at once)") if crowd and self.verdict else figure
         )
 
     def _users(self) -> KeyFigure:
@@ -147,7 +172,7 @@ class _Figures:
         if not (value := written(leader)):
             return KeyFigure(label, "Not known")
         interval = answer.telling_interval(getattr(leader, field))
-        sure = f"95% sure: {' to '.join(map(write, interval))}" if interval else "too few rounds for a range"
+        sure = _how_sure(interval, write, bound if answer.is_bound(leader, bound) else "")
         whose = [f"on {leader.entrant}, against {written(rival) or 'no figure'} on {rival.entrant}" for rival in rivals]
         return KeyFigure(label, value, unit, [*whose, sure])
 
@@ -155,12 +180,10 @@ class _Figures:
         if not (ahead := headline.margin_of(verdict, {standing.entrant: standing for standing in self.standings})):
             return KeyFigure("The lead", "Not known")
         value = ("≥ " if verdict.lead_is_at_least else "") + units.percent(ahead.share)
-        sure = "too few rounds for a range"
-        if ahead.interval:
-            sure = f"95% sure: {' to '.join(map(units.percent, ahead.interval))}"
+        sure = _how_sure(ahead.interval, units.percent, "≥" if verdict.lead_is_at_least else "")
         rounds = f"over {verdict.rounds} round{'s' if verdict.rounds != 1 else ''} of the race"
         label = "The lead" if verdict.winner else "The lead, which is no win"
-        return KeyFigure(label, value, "cheaper" if ahead.is_saving else "more tokens", [rounds, sure])
+        return KeyFigure(label, value, "cheaper" if ahead.is_saving else headline.more_tokens(verdict), [rounds, sure])
 
     def _bill(self) -> KeyFigure | None:
         """Only one that can be relied on."""
@@ -185,13 +208,23 @@ class _Figures:
     def _other_bills(self, bill: Bill, rivals: Sequence[Bill | None]) -> list[str]:
         currency, said = self.summary.currency, []
         for rival in filter(None, rivals):
+            if rival.requests_per_s != bill.requests_per_s:
+                continue
             if rival.entrant in bill.same_as:
                 said.append(f"the same on {rival.entrant}")
             else:
                 amount = money.hardware_needed(rival) if rival.monthly is None else units.money(rival.monthly, currency)
-                said.append(f"{amount} on {rival.entrant}")
-        named = {standing.entrant for standing in self.standings}
-        hosted = [h for h in self.summary.hosted if h.workload == bill.workload and h.monthly and h.name not in named]
+                hedge = "at most " if rival.is_at_most else "about " if rival.is_estimate else ""
+                said.append(f"{hedge}{amount} on {rival.entrant}")
+        missed = (s for s in self.summary.standings if s.workload == bill.workload and s.bound == "none")
+        left_out = {standing.entrant for standing in (*self.standings, *missed)}
+        hosted = [
+            found
+            for found in self.summary.hosted
+            if (found.workload, found.requests_per_s) == (bill.workload, bill.requests_per_s)
+            and found.monthly
+            and found.name not in left_out
+        ]
         if cheapest := min(hosted, key=lambda found: found.monthly or 0, default=None):
             said.append(f"{units.money(cheapest.monthly, currency)} on {cheapest.name}")
         return [", and ".join(said)] if said else []

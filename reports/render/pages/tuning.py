@@ -7,7 +7,7 @@ from deadheat.reports.render.pages.blocks import Paragraph, Section
 from deadheat.reports.render.pages.table import Cell, Column, Table, words
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.tuning import TriedSettings, Tuning
-from deadheat.reports.store.verdicts import Verdict
+from deadheat.reports.store.verdicts import Answer, Verdict
 from deadheat.reports.wording.sentences import of_lead
 
 _METHOD = (
@@ -34,6 +34,14 @@ def findings(summary: Summary) -> Iterator[Paragraph]:
         else:
             yield Paragraph(changed, "verdict")
             yield from (Paragraph(f"{v.workload}: {gain}") for v, gain in zip(verdicts, gains, strict=True))
+
+
+def headline(summary: Summary, found: Answer) -> str | None:
+    """What tuning gained, if that is all that the race was about."""
+    tuned = [(entrant.id, entrant.tuning.untuned) for entrant in summary.entrants if entrant.tuning]
+    if len(tuned) == len(summary.workloads) == 1 and {*found.entrants} <= {*tuned[0]}:
+        return next(findings(summary)).text
+    return None
 
 
 def searches(summary: Summary) -> Iterator[Section]:

@@ -7,10 +7,11 @@ import msgspec
 from deadheat.reports import units
 from deadheat.reports.intervals import Estimate
 from deadheat.reports.metrics import parse_targets
-from deadheat.reports.render.pages.answer import telling_interval
+from deadheat.reports.render.pages.answer import is_bound, telling_interval
 from deadheat.reports.render.pages.curves import workload_curves
 from deadheat.reports.render.pages.glance import glance
 from deadheat.reports.store.summary import Summary
+from deadheat.reports.wording.headline import of_range
 
 
 class Figure(msgspec.Struct, kw_only=True):
@@ -50,7 +51,7 @@ def find_listing(summary: Summary) -> Listing | None:
     named = [name for answer in summary.answers if answer.workload == workload.name for name in answer.entrants]
     if named and seen.tone != "bad":  # The figures of an invalid race must not be sorted among the sound ones.
         leader = standings[named[0]]
-        at_most, at_least = ("≤ ", "≥ ") if leader.is_lower_bound else ("", "")
+        at_most, at_least = (sign if is_bound(leader, sign) else "" for sign in "≤≥")
         price = leader.cost_per_million_output_tokens
         listing.leader, listing.currency = leader.entrant, summary.currency
         listing.price = _figure(price, lambda value: units.money(value, summary.currency), at_most)
@@ -62,5 +63,5 @@ def _figure(estimate: Estimate | None, write: Callable[[float], str], bound: str
     if not estimate:
         return None
     ends = telling_interval(estimate)
-    interval = " to ".join(map(write, ends)) if ends else None
-    return Figure(value=estimate.value, text=bound + write(estimate.value), interval=interval)
+    interval = of_range(ends, write, bound) if ends else None
+    return Figure(value=estimate.value, text=f"{bound} {write(estimate.value)}".strip(), interval=interval)

@@ -12,6 +12,7 @@ from deadheat.reports.render.export import export
 from deadheat.reports.render.pages import card
 from deadheat.reports.render.pages.curves import workload_curves
 from deadheat.reports.render.pages.glance import glance
+from deadheat.reports.store.scores import AccuracyScore, Truncation
 from deadheat.reports.store.verdicts import COST, Estimate, Standing, Verdict
 from deadheat.reports.wording.headline import margin_of
 from tests.doubles.engine_model import Model
@@ -82,23 +83,48 @@ def test_the_figures_are_the_leaders_and_the_chart_has_them_at_the_target(won):
 
 
 @pytest.mark.parametrize(
-    ("metric", "ratio", "is_priced", "share"),
+    ("metric", "ratio", "prices", "share", "is_saving"),
     [
-        (COST, 0.8, True, 0.2),
-        (COST, 1.25, True, 0.2),
-        ("tokens_per_hour", 1.25, True, 0.2),
-        ("tokens_per_hour", 0.8, True, 0.2),
-        ("tokens_per_hour", 0.8, False, 0.25),
+        (COST, 0.8, (1, 2), 0.2, True),
+        (COST, 1.25, (1, 2), 0.2, True),
+        ("tokens_per_hour", 1.25, (2, 2), 0.2, True),
+        ("tokens_per_hour", 0.8, (2, 2), 0.2, True),
+        ("tokens_per_hour", 0.8, (None, None), 0.25, False),
+        ("tokens_per_hour", 1.25, (4, 2), 0.25, False),  # A third entrant has no price, so tokens are compared.
     ],
 )
-def test_a_quarter_more_tokens_is_a_fifth_cheaper_whoever_is_first(metric, ratio, is_priced, share):
+def test_a_quarter_more_tokens_is_a_fifth_cheaper_at_the_same_price_alone(metric, ratio, prices, share, is_saving):
     verdict = Verdict(workload="w", metric=metric, at="capacity", entrants=("a", "b"), outcome="undecided", ratio=ratio)
     verdict.interval = (ratio / 1.1, ratio * 1.1)
-    standing = Standing(entrant="a", workload="w", at="capacity", bound="bracketed", rounds=2)
-    standing.cost_per_million_output_tokens = Estimate(1) if is_priced else None
-    found = margin_of(verdict, {"a": standing, "b": standing})
+    standings = {}
+    for name, tokens, price in zip("ab", (ratio, 1), prices, strict=True):
+        standings[name] = Standing(entrant=name, workload="w", at="capacity", bound="bracketed", rounds=2)
+        standings[name].tokens_per_hour = Estimate(tokens)
+        standings[name].cost_per_million_output_tokens = price and Estimate(price / tokens)
+    found = margin_of(verdict, standings)
     assert found.interval[0] < found.share == pytest.approx(share)
-    assert found.share < found.interval[1]
+    assert (found.share < found.interval[1], found.is_saving) == (True, is_saving)
+
+
+def test_a_figure_that_is_only_a_bound_has_only_the_end_of_its_interval_that_holds(won):
+    bounded = replace(won, standings=[replace(standing, bound="at_least") for standing in won.standings])
+    low, high = won.standings[1].cost_per_million_output_tokens.interval
+    sure = at_a_glance(bounded).figures[0].notes[-1]
+    assert (f"${low:.2f}" in sure, f"${high:.2f}" in sure) == (False, True)
+
+
+def test_an_entrant_that_cuts_prompts_or_fails_its_questions_is_flagged_on_the_first_screen(won):
+    cut = Truncation(entrant="quick", task="long", outcome="cuts", sentence="It cuts.")
+    failed = AccuracyScore(entrant="quick", task="quiz", score=0.5, requests=10, failed=5)
+    found = at_a_glance(replace(won, truncation=[cut], accuracy=[failed]))
+    assert [(each.tone, each.anchor) for each in found.cautions[:2]] == [("bad", "accuracy")] * 2
+
+
+def test_another_workload_with_the_same_leader_and_no_winner_is_flagged(won):
+    answer = replace(won.answers[0], workload="long", headline="It could be chance.")
+    verdict = replace(won.verdicts[0], workload="long", outcome="undecided", winner=None)
+    found = at_a_glance(replace(won, answers=[*won.answers, answer], verdicts=[*won.verdicts, verdict]))
+    assert sum(answer.headline in each.text for each in found.cautions) == 1
 
 
 def test_an_invalid_verdict_has_no_large_figure_to_quote(won):
