@@ -11,6 +11,7 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from deadheat.loadgen.common.lengths import Lengths
 from deadheat.reports.analysis import Analysis
 from deadheat.reports.intervals import LAUNCH_SPREAD
 from deadheat.reports.metrics import metric_at
+from deadheat.reports.prediction.models import add_timing_models
 from deadheat.reports.store.folder import RunFolder
 from tests.doubles import model_step
 from tests.doubles.engine_model import Model
@@ -94,12 +96,20 @@ def cost_of_fitting(scratch: Path) -> None:
     )
     analysis = Analysis(folder, folder.read())
     tokens = sum(int(analysis.observations(record).requests["chunks"].sum()) for record in analysis.run.steps)
-    seconds = []
-    for status in ("running", "running", "complete"):  # The first reads the recordings, and only the last fits.
-        analysis.run.status, began = status, time.perf_counter()
-        analysis.summary()
-        seconds.append(time.perf_counter() - began)
-    print(f"\nFitting adds {seconds[2] - seconds[1]:.1f} s to a report of {tokens / 1e6:.1f} million tokens.")
+    analysis.run.status = "running"  # A race in progress gets no timing model.
+    summary, plain_s = analysis.summary(), _seconds(analysis.summary)
+    fit_s = _seconds(lambda: add_timing_models(summary, [], analysis.sample))
+    analysis = Analysis(folder, analysis.run)
+    analysis.summary()
+    analysis.run.status = "complete"
+    print(f"Fitting adds {fit_s:.1f} s to a report of {tokens / 1e6:.1f} million tokens.")
+    print(f"With the lead explained and the bills estimated, it is {_seconds(analysis.summary) - plain_s:.1f} s.\n")
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
 def unseen_steps(path: Path) -> None:
@@ -109,6 +119,8 @@ def unseen_steps(path: Path) -> None:
     seen.workloads = [workload for workload in seen.workloads if not workload.name.startswith(_KEPT_BACK)]
     seen.steps = [step for step in seen.steps if not step.workload.startswith(_KEPT_BACK)]
     fitted = deadheat.Result(Analysis(folder, seen))
+    print(*(doubt.sentence for doubt in fitted.summary.timing_doubts), sep="\n")
+    fitted.summary.timing_doubts.clear()  # To leave out the models that fit badly would flatter the rest.
     errors, repeats, held = defaultdict(list), defaultdict(list), defaultdict(list)
     listed = [step for step in whole.steps if (step.role, step.status) == ("listed", "complete")]
     for step in (step for step in listed if step.workload.startswith("unseen")):

@@ -142,6 +142,12 @@ def test_a_lower_bound_never_proves_an_api_cheaper_at_any_demand():
     assert (summary.hosted[0].break_even_requests_per_s, summary.hosted[0].reason_code) == (None, "cheaper_so_far")
 
 
+def test_an_entrant_with_no_price_might_cost_less_than_the_api():
+    rounds = {"dear": serving(10, 1), "unpriced": serving(10, 1)}
+    (found,) = race(rounds, entrants={"dear": priced(1000)}, hosted={"acme": ACME}).hosted
+    assert found.reason_code == "cheaper_so_far"
+
+
 @pytest.mark.parametrize("searched", [True, False])
 @pytest.mark.parametrize(("price", "winner"), [(21.6, "own"), (86.4, "api")])
 def test_an_entrant_that_is_an_api_is_ranked_by_its_token_prices_at_any_speed(price, winner, searched):
