@@ -269,7 +269,7 @@ def test_no_more_sequences_are_advised_than_an_iteration_has_tokens():
     [
         (64, 1.0, {}, False),
         (48, 1.02, {}, False),
-        (64, None, {}, False),
+        (64, None, {}, True),
         (64, 1.5, {}, True),
         (12, 1.0, {}, True),
         (64, 1.0, {"model": "a larger one"}, True),

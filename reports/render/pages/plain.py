@@ -61,6 +61,7 @@ CHECKS = {
     "same_driver": CheckWords("The runs had the same GPU driver", "The runs had different GPU drivers"),
     "same_machine": CheckWords("The runs had the same kind of machine", "The runs had different machines"),
     "same_deadheat": CheckWords("The runs used one version of deadheat", "The runs used unlike versions of deadheat"),
+    "same_currency": CheckWords("The runs were priced in one currency", "The runs were priced in unlike currencies"),
     "same_questions": CheckWords("Accuracy was compared", "Accuracy was not compared across runs"),
 }
 
