@@ -163,7 +163,8 @@ class _Engine:
         waiting, sequences = self._waiting, len(self._running)
         budget = self._batch_tokens - sequences if self._batch_tokens > sequences else 1
         places, room = self._most_sequences - sequences, self._room - self._context + self._shared - sequences
-        spent, joining = 0, []
+        spent = 0
+        joining: list[_Request] = []
         while waiting and spent < budget and places > 0:
             request = waiting[0]
             size = request.turn.prompt + request.written
