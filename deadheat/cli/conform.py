@@ -19,7 +19,7 @@ def conform(
     max_context: Annotated[
         int | None, Option(min=2, max=1_000_000, metavar="N", help="What a long prompt must exceed.")
     ] = None,
-    api: Annotated[str | None, Option(metavar="chat|completions", help="[default: the plan's, or both]")] = None,
+    api: Annotated[str | None, Option(metavar="NAME", help="[default: the plan's, or chat and completions]")] = None,
 ) -> None:
     """Start one engine, and print what it truly does."""
     from deadheat.cli.display import Display

@@ -73,7 +73,7 @@ def obeys_the_cap(probe: Probe) -> Finding:
 
 
 def ignores_eos(probe: Probe) -> Finding:
-    claimed = probe.engine.adapter.honours_ignore_eos
+    claimed = probe.engine.adapter.runs_to_the_cap(probe.api)
     but = ", though its adapter says that it does" if claimed else ""
     if "ignore_eos" in probe.terms.refused:
         return Finding("no", f"it does not take the field{but}", fails=claimed)
@@ -143,7 +143,7 @@ def bounds_the_prompt(probe: Probe) -> Finding:
 
 
 def _ending_by_itself(probe: Probe) -> tuple[Request, Heard] | None:
-    for prompt in _SOON_OVER[probe.api]:
+    for prompt in _SOON_OVER["chat" if APIS[probe.api].carries_messages else "completions"]:
         heard = probe.ask(request := Request(prompt=prompt, max_tokens=24))
         if heard.tokens < request.max_tokens and heard.reply.finish_reason not in (None, "length", "unknown"):
             return request, heard

@@ -30,7 +30,7 @@ def stops_when_dropped(probe: Probe) -> Finding:
     tokens_per_s = probe.story.tokens / max(probe.story.span_s, 1e-3)
     room = min(probe.engine.context or 1024, 1024) * 3 // 4
     cap = min(max(round(_AIM_S * tokens_per_s), STORY.max_tokens), room)
-    request = replace(STORY, max_tokens=cap, ignore_eos=engine.adapter.honours_ignore_eos)
+    request = replace(STORY, max_tokens=cap, ignore_eos=engine.adapter.runs_to_the_cap(probe.api))
     whole = probe.ask(request)
     if len(whole.arrivals) <= _CHUNKS_BEFORE or whole.span_s < _SHORTEST_S:
         return Finding("cannot tell", "its longest reply was over too soon")

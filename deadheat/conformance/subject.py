@@ -38,6 +38,8 @@ def _around_adapter(reference: str, engine: dict[str, str], max_context: int | N
     settings = {} if "url" in engine else {k: v for k, v in _SETTINGS.items() if k in adapter.expressible}
     workload = {"prompt_tokens": 32, "output_tokens": 32, "concurrency": 2}
     apis = [api for api in adapter.apis if APIS[api].work == "generate"]
+    # Many servers and older releases lack the other two, which would fail the whole check. --api asks for them.
+    apis = [api for api in apis if api in ("chat", "completions")] or apis
     urls = {"url": split_urls(engine["url"])} if "url" in engine else {}
     tables: dict[str, Any] = {
         "settings": settings | ({"max_context": max_context} if max_context else {}),

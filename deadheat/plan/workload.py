@@ -43,6 +43,7 @@ class WorkloadPlan(ContentPlan):
     api: Api = "chat"
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
     ignore_eos: bool | None = None
+    thinking: bool | None = None
     mix: Annotated[dict[str, MixPart], Field(min_length=1)] | None = None
 
     concurrency: Annotated[list[Streams], listed, Field(min_length=1)] | None = None
@@ -103,7 +104,9 @@ class WorkloadPlan(ContentPlan):
             if not (part.file or self.trace):
                 part.none_of(("first_rows", "max_skipped", "encoding"), "without a file or a trace")
             if not APIS[self.api].carries_messages and (part.tools or part.json_schema or (part.turns or 1) > 1):
-                raise ValueError('tools, json_schema and turns need api = "chat".')
+                raise ValueError('tools, json_schema and turns need api = "chat", "responses" or "messages".')
+        if self.thinking is not None and not APIS[self.api].carries_messages:
+            raise ValueError('thinking acts on a chat template, so it needs api = "chat", "responses" or "messages".')
         return self
 
     @model_validator(mode="after")

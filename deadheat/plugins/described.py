@@ -38,6 +38,7 @@ def from_table(name: str, table: AdapterPlan) -> Adapter:
         "table": table,
         "private_values": tuple(private),
         "speaks_like": BUILT_IN[table.dialect](),
+        "apis": BUILT_IN[table.dialect].apis,
         "program": tuple(table.program or in_image),
         "hub_format": "checkpoint" if "model" in table.placeholders and table.serves_checkpoints is not False else None,
         "needs": (_needs(table.needs),) if table.needs else (),

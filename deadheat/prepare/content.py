@@ -12,7 +12,7 @@ from deadheat.loadgen.files.traces.rows import Trace
 from deadheat.loadgen.schedule.steps import Arrivals
 from deadheat.loadgen.workloads.from_file import FileTraffic
 from deadheat.loadgen.workloads.from_trace import TraceTraffic
-from deadheat.loadgen.workloads.mix import Mix, WithExtras
+from deadheat.loadgen.workloads.mix import Mix, WithExtras, WithThinking
 from deadheat.loadgen.workloads.prose import Prose
 from deadheat.loadgen.workloads.synthetic import SyntheticTraffic
 from deadheat.loadgen.workloads.traffic import Seeds, Traffic
@@ -69,7 +69,7 @@ class Content:
     shares_prefixes: bool = False
     features: frozenset[str] = frozenset()
     options: frozenset[str] = frozenset()
-    """The further fields that a file's rows put in their requests."""
+    """The further fields that the plan or a file's rows put in their requests."""
     loras: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
     digest: str = ""
@@ -132,7 +132,7 @@ class ContentMaker:
         if (plan.turns or 1) > 1:
             pause = f", {plan.think_s:g} s apart" if plan.think_s else ""
             content = dataclasses.replace(content, description=f"{content.description}, in {plan.turns} turns{pause}")
-        return _with_extras(content, plan)
+        return _with_extras(_with_thinking(content, self.workload.thinking), plan)
 
     def _synthetic(self, plan: ContentPlan) -> Content:
         prompt, output = _lengths(plan.prompt_tokens, 512), _lengths(plan.output_tokens, 256)
@@ -283,6 +283,18 @@ def _replies(prompts: PromptFile, output: Lengths, force_caps: bool) -> str:
     return own if prompts.rows_with_caps == len(prompts.rows) else f"{own} or else up to {output} out"
 
 
+def _with_thinking(content: Content, thinking: bool | None) -> Content:
+    if thinking is None:
+        return content
+    if "reasoning_effort" in content.options:  # Engines differ in which of the two they would obey.
+        raise InputError("The prompt file's rows set reasoning_effort, and the workload sets `thinking`. Remove one.")
+    return dataclasses.replace(
+        content,
+        traffic=lambda seeds: WithThinking(content.traffic(seeds), thinking),
+        description=f"{content.description}, thinking {'on' if thinking else 'off'}",
+    )
+
+
 def _with_extras(content: Content, plan: ContentPlan) -> Content:
     schema = plan.json_schema and {"type": "json_schema", "json_schema": {"name": "answer", "schema": plan.json_schema}}
     given = {"tools": plan.tools, "tool_choice": plan.tool_choice, "response_format": schema}
@@ -297,5 +309,6 @@ def _with_extras(content: Content, plan: ContentPlan) -> Content:
         description=f"{content.description}, with {', '.join(extras)}",
         shares_prefixes=content.shares_prefixes or bool(plan.tools),
         features=content.features | set(features),
+        options=content.options | set(options),
         loras=frozenset(plan.lora or ()),
     )

@@ -71,11 +71,12 @@ class PreparedRace:
                 raise
             self.tokenizer = Tokenizer()
             self._setbacks.append(str(error))
-        prose, all_ignore_eos = Prose(self.tokenizer), all(adapter.honours_ignore_eos for adapter in adapters)
+        prose = Prose(self.tokenizer)
         contexts = (setup.engine.settings.max_context or plan.settings.max_context for setup in setups)
         max_context = min(filter(None, contexts), default=None)
         self.workloads = []
         for name, workload in plan.workloads.items():
+            all_ignore_eos = all(adapter.runs_to_the_cap(workload.api) for adapter in adapters)
             maker = ContentMaker(
                 workload=workload,
                 tokenizer=self.tokenizer,
@@ -84,9 +85,11 @@ class PreparedRace:
                 ignore_eos=all_ignore_eos if workload.ignore_eos is None else workload.ignore_eos,
             )
             self.workloads.append(PreparedWorkload(name, maker, bare=bare, on_cluster=self.machines.is_cluster))
-        usual_api: Api = "chat" if any(w.api == "chat" for w in plan.workloads.values()) else "completions"
+        used = {workload.api for workload in plan.workloads.values()}
+        usual_api: Api = next((api for api in APIS if api in used and APIS[api].carries_messages), "completions")
+        never_thinks = all(workload.thinking is False for workload in plan.workloads.values())
         self.tasks = [
-            PreparedTask(name, task, usual_api, plan.seed, self.tokenizer, prose, max_context)
+            PreparedTask(name, task, usual_api, plan.seed, self.tokenizer, prose, max_context, never_thinks)
             for name, task in plan.accuracy.items()
             if not bare
         ]

@@ -56,6 +56,7 @@ class PreparedWorkload:
             traffic=_traffic_keys(plan, self.load_kind, self.levels),
             temperature=self.demand.temperature,
             ignore_eos=maker.ignore_eos and content.has_lengths,
+            thinking=plan.thinking,
             synthetic=content.synthetic,
             shares_prefixes=content.shares_prefixes,
             tokenizer=maker.tokenizer.name,
@@ -109,7 +110,7 @@ class PreparedWorkload:
 
     def with_lengths(self, prompt_tokens: int, output_tokens: int) -> "PreparedWorkload":
         """Plain synthetic prose of these lengths, under the same name and on the same API."""
-        keys = {"api", "temperature", "timeout_s", "silence_timeout_s"}
+        keys = {"api", "temperature", "thinking", "timeout_s", "silence_timeout_s"}
         kept = self._plan.model_dump(include=keys, exclude_unset=True)
         plan = WorkloadPlan.model_validate(kept | {"prompt_tokens": prompt_tokens, "output_tokens": output_tokens})
         return PreparedWorkload(self.name, replace(self._maker, workload=plan), bare=True, on_cluster=False)
@@ -143,7 +144,8 @@ class PreparedWorkload:
             request_tokens=content.longest_request,
             temperature=max(plan.temperature, content.highest_temperature),
             features=content.features,
-            options=content.options,
+            options=frozenset((plan.api, name) for name in content.options),
+            thinking=frozenset(() if plan.thinking is None else [(plan.api, plan.thinking)]),
             loras=content.loras,
         )
 

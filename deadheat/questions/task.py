@@ -1,10 +1,11 @@
 """An `[accuracy.NAME]` table made ready to ask, before any engine starts."""
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from deadheat.engines.common.spec import RequiredLimits
 from deadheat.loadgen.common.errors import InputError
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import APIS, Api
 from deadheat.loadgen.common.tokenizer import Tokenizer
 from deadheat.loadgen.workloads.prose import Prose
 from deadheat.plan.accuracy import TaskPlan
@@ -29,8 +30,11 @@ class PreparedTask:
         tokenizer: Tokenizer,
         prose: Prose,
         max_context: int | None,
+        never_thinks: bool = False,
     ) -> None:
+        """With `never_thinks`, the race is of a model that does not reason, so that is the model that is asked."""
         self.plan, self.api = plan, plan.api or usual_api
+        self.thinking: bool | UnsetType = False if never_thinks and APIS[self.api].carries_messages else UNSET
         self._seed, self._tokenizer, self._prose = seed, tokenizer, prose
         self._questions: list[Question] = []
         self.record = record = Task(name=name, kind="graded", description="", margin=plan.margin or _MARGIN)
@@ -58,6 +62,7 @@ class PreparedTask:
             prompt_tokens=longest,
             output_tokens=self.output_tokens,
             request_tokens=longest + self.output_tokens,
+            thinking=frozenset(() if self.thinking is UNSET else [(self.api, self.thinking)]),
         )
 
     @property

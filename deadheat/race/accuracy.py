@@ -30,7 +30,9 @@ def examine(
         questions = task.questions(replicas.first.context)
         cap = max(task.output_tokens, replicas.first.destination(task.api).terms.least_cap)
         requests = [
-            Request(prompt=question.prompt, prompt_tokens=question.prompt_tokens, max_tokens=cap)
+            Request(
+                prompt=question.prompt, prompt_tokens=question.prompt_tokens, max_tokens=cap, thinking=task.thinking
+            )
             for question in questions
         ]
         job = Job(

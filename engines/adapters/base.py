@@ -9,7 +9,10 @@ from deadheat.engines.adapters.diagnosis import Symptom
 from deadheat.engines.adapters.needs import Needs
 from deadheat.engines.common.evidence import Evidence, Reading
 from deadheat.engines.common.spec import EngineSpec, Site
+from deadheat.engines.dialects.messages import Messages
 from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
+from deadheat.engines.dialects.responses import Responses
+from deadheat.engines.dialects.thinking import CHAT_EFFORT
 from deadheat.engines.telemetry.server import Metrics, Signs
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
@@ -25,6 +28,13 @@ Loras = Mapping[str, str]
 LORA_NOTE = "a request that names no adapter uses the base model, unless `served_name` is an adapter's name"
 
 OfficialClient = Literal["openai", "text-generation"]
+
+_STANDARD_DIALECTS: dict[Api, Dialect] = {
+    "chat": OpenAIChat(thinking=CHAT_EFFORT),
+    "completions": OpenAICompletions(),
+    "responses": Responses(),
+    "messages": Messages(),
+}
 
 
 @dataclass(frozen=True)
@@ -133,11 +143,15 @@ class Adapter:
     """A plan that uses any other is refused, so `dialect` and `official_clients` are asked only about these."""
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
-        return OpenAIChat() if api == "chat" else OpenAICompletions()
+        return _STANDARD_DIALECTS[api]
+
+    def runs_to_the_cap(self, api: Api) -> bool:
+        """Whether a race may count on `ignore_eos` there. No engine's Messages API passes it on."""
+        return self.honours_ignore_eos and api != "messages"
 
     def official_clients(self, api: Api) -> tuple[OfficialClient, ...]:
         """Clients that can ask the same as our dialect does. The first one installed is used."""
-        return ("openai",)
+        return () if api == "messages" else ("openai",)
 
     def served_name(self, spec: EngineSpec) -> str:
         """What requests call the model, in a launch of ours."""

@@ -22,6 +22,7 @@ class LlamaCpp(Adapter):
     name = "llama-cpp"
     summary = "llama.cpp's server, for GGUF models"
     honours_ignore_eos = True
+    apis = ("chat", "completions", "responses", "messages")
 
     program = ("llama-server",)
     image = "ghcr.io/ggml-org/llama.cpp:server-cuda-b12407"
@@ -136,6 +137,13 @@ class LlamaCpp(Adapter):
                     "convert_lora_to_gguf.py, and give the file's path in this engine's `lora_adapters`."
                 )
 
+    def refusals(self, spec: EngineSpec) -> Iterator[str]:
+        if "messages" in spec.demand.apis and (spec.demand.loras or spec.settings.lora_adapters):
+            yield (
+                "On the messages API, llama.cpp cannot choose among LoRA adapters, and applies all that it holds. "
+                'Set api = "chat", or take the adapters out of the plan.'
+            )
+
     def warnings(self, spec: EngineSpec) -> Iterator[str]:
         model = spec.model or ""
         if spec.is_relaunched and not PurePath(model).is_absolute() and ":" not in model:
@@ -144,6 +152,10 @@ class LlamaCpp(Adapter):
             yield from slot_warnings(self._slots(spec), spec)
         if len(spec.demand.loras) > 1:
             yield "llama.cpp batches only requests for the same LoRA adapter, so the others wait their turn."
+        if ("messages", "tool_choice") in spec.demand.options:
+            yield 'On the messages API, llama.cpp takes a `tool_choice` of "none" for "auto".'
+        if "messages" in spec.demand.apis and spec.demand.temperature and self.given("--min-p", spec) is None:
+            yield "On the messages API, no request can turn off llama.cpp's min_p. Start it with --min-p 0."
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
         return LlamaCppDialect(api, loras)

@@ -12,8 +12,7 @@ from deadheat.engines.adapters.diagnosis import Symptom, out_of_memory
 from deadheat.engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, cpu_build, fitted_slots, slot_warnings, spilled
 from deadheat.engines.common.evidence import Evidence, Reading, as_int, dig
 from deadheat.engines.common.spec import EngineSpec, Site
-from deadheat.engines.dialects.ollama import CHAT_OPTIONS, OllamaGenerate
-from deadheat.engines.dialects.openai import OpenAIChat
+from deadheat.engines.dialects.ollama import OLLAMA_DIALECTS
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
 from deadheat.loadgen.common.request import Api
@@ -28,6 +27,7 @@ _NEUTRAL_SAMPLING = {"repeat_penalty": 1, "top_k": 0, "top_p": 1}
 class Ollama(Adapter):
     name = "ollama"
     summary = "Ollama, for GGUF files and the models of its library"
+    apis = ("chat", "completions", "responses", "messages")
 
     program = ("ollama",)
     image = "ollama/ollama:0.32.15"
@@ -125,11 +125,10 @@ class Ollama(Adapter):
             )
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
-        # Its OpenAI route for raw text wraps the prompt in the chat template.
-        return OllamaGenerate() if api == "completions" else OpenAIChat(options=CHAT_OPTIONS)
+        return OLLAMA_DIALECTS[api]
 
     def official_clients(self, api: Api) -> tuple[OfficialClient, ...]:
-        return ("openai",) if api == "chat" else ()
+        return ("openai",) if api in ("chat", "responses") else ()
 
     def served_name(self, spec: EngineSpec) -> str:
         stem = PurePath(spec.model or "").name.removesuffix(".gguf")
@@ -141,6 +140,8 @@ class Ollama(Adapter):
     def explain(self, error_kind: str, message: str, spec: EngineSpec) -> str | None:
         if "maximum pending requests exceeded" in message:
             return "Ollama refused requests because its queue was full. Raise OLLAMA_MAX_QUEUE."
+        if "does not support thinking" in message:
+            return "Ollama's template for this model has no reasoning. Take another `model`, or remove `thinking`."
         if "does not support tools" in message:
             return "Ollama's template for this model has no place for tools. Take another `model`, or set a TEMPLATE."
         return None

@@ -11,6 +11,7 @@ from deadheat.engines.common.spec import EngineSpec
 class OpenAI(Adapter):
     name = "openai"
     summary = "Any running server with OpenAI's chat or completions API"
+    apis = ("chat", "completions", "responses", "messages")
 
     # Each engine's metrics bear its name, so whichever is behind the url can be read.
     metrics = {

@@ -41,6 +41,7 @@ class Sglang(Adapter):
     name = "sglang"
     summary = "SGLang's OpenAI-compatible server"
     honours_ignore_eos = True
+    apis = ("chat", "completions", "responses", "messages")
 
     program = ("sglang", "serve")
     image = "lmsysorg/sglang:v1.0.1"
@@ -197,12 +198,20 @@ class Sglang(Adapter):
                 f"SGLang takes a prompt of at most {context - _PROMPT_MARGIN} tokens, {_PROMPT_MARGIN} fewer than "
                 f"its context, and the longest has {demand.prompt_tokens}. Raise `max_context`, or shorten the prompts."
             )
+        if demand.loras and demand.apis & {"responses", "messages"}:
+            yield (
+                "SGLang's responses and messages APIs have no field for a LoRA adapter. "
+                'Set api = "chat", or take the adapters out of the workload.'
+            )
 
     def warnings(self, spec: EngineSpec) -> Iterator[str]:
         return image_without_a_gpu("SGLang", spec)
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
         return SglangDialect(api, loras)
+
+    def runs_to_the_cap(self, api: Api) -> bool:
+        return api in ("chat", "completions")
 
     def neutral_body(self) -> dict[str, Any]:
         # On chat these come from the model's own file. Not every release has the flag that stops it.

@@ -20,7 +20,7 @@ from deadheat.engines.adapters.pytorch import (
 from deadheat.engines.common.evidence import Evidence, Reading, as_bool, as_float, as_int, is_commit
 from deadheat.engines.common.settings import Settings
 from deadheat.engines.common.spec import EngineSpec, Site
-from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
+from deadheat.engines.dialects.vllm import VLLM_DIALECTS
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
 from deadheat.loadgen.common.request import Api
@@ -43,6 +43,7 @@ class Vllm(Adapter):
     name = "vllm"
     summary = "vLLM's OpenAI-compatible server"
     honours_ignore_eos = True
+    apis = ("chat", "completions", "responses", "messages")
 
     program = ("vllm", "serve")
     image = "vllm/vllm-openai:v0.35.0"
@@ -214,8 +215,7 @@ class Vllm(Adapter):
         return image_without_a_gpu("vLLM", spec)
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
-        # Only chat has parsers that hold tokens back. On raw text, running totals would cost vLLM its fast path.
-        return OpenAIChat(running_totals=True) if api == "chat" else OpenAICompletions()
+        return VLLM_DIALECTS[api]
 
     def explain(self, error_kind: str, message: str, spec: EngineSpec) -> str | None:
         if "maximum context length" in message:

@@ -34,8 +34,10 @@ class RequiredLimits:
     temperature: float = 0
     features: frozenset[str] = frozenset()
     """What chat requests carry besides their messages: "tools", "json_schema"."""
-    options: frozenset[str] = frozenset()
-    """The names in requests' `options`, such as "top_p"."""
+    options: frozenset[tuple[Api, str]] = frozenset()
+    """The names in requests' `options`, such as "top_p" and "tools", each with an API that it is sent on."""
+    thinking: frozenset[tuple[Api, bool]] = frozenset()
+    """The workloads' values of `thinking`, likewise."""
     apis: frozenset[Api] = frozenset()
     """Those that the workloads use. Empty if that is not known."""
     ignore_eos: bool = False

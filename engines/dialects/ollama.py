@@ -1,14 +1,18 @@
-"""Ollama's native stream: its only route that takes raw text without wrapping it in a chat template."""
+"""What Ollama heeds on each API. Raw text goes to its native stream, since its other routes add a chat template."""
 
 from typing import Any
 
 import msgspec
 
 from deadheat.engines.dialects.errors import stream_error
-from deadheat.loadgen.common.request import Request
-from deadheat.loadgen.transport.dialect import Count, Framing, Reply
+from deadheat.engines.dialects.messages import SAMPLING, Messages
+from deadheat.engines.dialects.openai import OpenAIChat
+from deadheat.engines.dialects.responses import Responses
+from deadheat.engines.dialects.thinking import CHAT_EFFORT, MESSAGES_THINKING
+from deadheat.loadgen.common.request import Api, Request
+from deadheat.loadgen.transport.dialect import Count, Dialect, Framing, Reply
 
-CHAT_OPTIONS = ("top_p", "seed", "stop", "frequency_penalty", "presence_penalty", "reasoning_effort", "user")
+_CHAT_OPTIONS = ("top_p", "seed", "stop", "frequency_penalty", "presence_penalty", "reasoning_effort", "user")
 """What its OpenAI route passes on to the model."""
 _OPTIONS = ("top_p", "top_k", "min_p", "typical_p", "seed", "stop", "frequency_penalty", "presence_penalty")
 
@@ -50,3 +54,21 @@ class OllamaGenerate:
             reply.done, reply.finish_reason = True, line.done_reason
             reply.prompt_tokens, reply.output_tokens = line.prompt_eval_count, line.eval_count
         return line.response or (line.thinking and reply.reasoning(line.thinking))
+
+
+class _OllamaResponses(Responses):
+    summarises = False
+
+
+class _OllamaMessages(Messages):
+    counts_at_the_start = False
+
+
+OLLAMA_DIALECTS: dict[Api, Dialect] = {
+    "chat": OpenAIChat(options=_CHAT_OPTIONS, thinking=CHAT_EFFORT),
+    "completions": OllamaGenerate(),
+    "responses": _OllamaResponses(options=("top_p", "reasoning_effort", "response_format")),
+    "messages": _OllamaMessages(
+        options=SAMPLING, thinking={**MESSAGES_THINKING, True: {"thinking": {"type": "enabled"}}}
+    ),
+}

@@ -7,6 +7,7 @@ import msgspec
 
 from deadheat.engines.dialects.delta import Delta
 from deadheat.engines.dialects.errors import stream_error
+from deadheat.engines.dialects.thinking import Switch, switched
 from deadheat.engines.dialects.usage import Usage
 from deadheat.loadgen.common.request import Request
 from deadheat.loadgen.transport.dialect import Count, Framing, Reply
@@ -42,14 +43,18 @@ class _OpenAI:
     framing: Framing = "sse"
     _heeded: Collection[str] | None = None
     _running_totals = False
+    _thinking: Switch | None = None
 
-    def __init__(self, *, options: Collection[str] | None = None, running_totals: bool = False) -> None:
+    def __init__(
+        self, *, options: Collection[str] | None = None, running_totals: bool = False, thinking: Switch | None = None
+    ) -> None:
         """`options` are the sampling fields that the engine heeds, if not all. A plan with any other is refused.
 
-        `running_totals` asks for a count in every chunk, which is vLLM's extension.
+        `running_totals` asks for a count in every chunk, which is vLLM's extension. `thinking` holds the fields
+        that turn reasoning on and off on chat, if the engine has any.
         """
         self._heeded = None if options is None else frozenset({*options, *_ALWAYS_SENT})
-        self._running_totals = running_totals
+        self._running_totals, self._thinking = running_totals, thinking
 
     def read(self, event: bytes, reply: Reply) -> str:
         try:
@@ -102,7 +107,7 @@ class OpenAIChat(_OpenAI):
     path = "/v1/chat/completions"
 
     def body(self, request: Request, model: str) -> dict[str, Any]:
-        return self._options(request, model) | {"messages": request.messages}
+        return switched(self._options(request, model) | {"messages": request.messages}, request, self._thinking)
 
 
 class OpenAICompletions(_OpenAI):

@@ -3,31 +3,39 @@
 from collections.abc import Collection
 from typing import Any
 
+from deadheat.engines.dialects import messages, responses
 from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
+from deadheat.engines.dialects.thinking import IN_TEMPLATE
 from deadheat.loadgen.common.request import Api, Request
-from deadheat.loadgen.transport.dialect import Framing
+from deadheat.loadgen.transport.dialect import Dialect, Framing
 
 _OPTIONS = (
     *("top_p", "top_k", "min_p", "seed", "stop", "stop_token_ids", "min_tokens", "logit_bias", "logprobs"),
     *("top_logprobs", "frequency_penalty", "presence_penalty", "repetition_penalty", "skip_special_tokens", "user"),
 )
 _CHAT_OPTIONS = (*_OPTIONS, "chat_template_kwargs", "reasoning_effort", "parallel_tool_calls")
+_RESPONSES_OPTIONS = (
+    *responses.OPTIONS,
+    *("top_k", "min_p", "stop", "frequency_penalty", "presence_penalty", "repetition_penalty", "chat_template_kwargs"),
+)
+_STANDARD: dict[Api, Dialect] = {
+    "chat": OpenAIChat(options=_CHAT_OPTIONS, running_totals=True, thinking=IN_TEMPLATE),
+    "completions": OpenAICompletions(options=_OPTIONS),
+    "responses": responses.Responses(options=_RESPONSES_OPTIONS, thinking=IN_TEMPLATE),
+    "messages": messages.Messages(options=messages.SAMPLING),
+}
 
 
 class SglangDialect:
     framing: Framing = "sse"
 
     def __init__(self, api: Api, loras: Collection[str]) -> None:
-        self._openai = (
-            OpenAIChat(options=_CHAT_OPTIONS, running_totals=True)
-            if api == "chat"
-            else OpenAICompletions(options=_OPTIONS)
-        )
+        self._standard = _STANDARD[api]
         self._loras = frozenset(loras)
-        self.path, self.read = self._openai.path, self._openai.read
+        self.path, self.read = self._standard.path, self._standard.read
 
     def body(self, request: Request, model: str) -> dict[str, Any]:
-        body: dict[str, Any] = self._openai.body(request, model) | {"model": model}
+        body: dict[str, Any] = self._standard.body(request, model) | {"model": model}
         if body.get("top_k") == 0:  # Its word for no limit is -1.
             body["top_k"] = -1
         # An adapter's name as `model` would be answered by the base model.

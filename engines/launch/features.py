@@ -10,7 +10,7 @@ from deadheat.engines.common.evidence import Evidence
 from deadheat.engines.common.spec import EngineError, EngineSpec, RequiredLimits
 from deadheat.engines.launch.readiness import FIRST_REQUEST
 from deadheat.engines.launch.running import RunningEngine
-from deadheat.loadgen.common.request import APIS, Api, Request
+from deadheat.loadgen.common.request import Api, Request
 from deadheat.loadgen.transport.dialect import StreamError
 from deadheat.loadgen.transport.single import send_one
 
@@ -35,7 +35,6 @@ _SAMPLES: dict[str, Any] = {
 """A value to try each option with, which any server that knows the field takes."""
 
 _FEATURES = frozenset({"tools", "tool_choice", "response_format"})  # Adapters have rules of their own for these.
-_CHAT_ONLY = frozenset({"chat_template_kwargs", "reasoning_effort", "thinking_token_budget", "parallel_tool_calls"})
 
 
 def missing_apis(adapter: Adapter, apis: Iterable[Api]) -> Iterator[str]:
@@ -49,10 +48,20 @@ def missing_apis(adapter: Adapter, apis: Iterable[Api]) -> Iterator[str]:
 def inexpressible_options(adapter: Adapter, demand: RequiredLimits) -> Iterator[str]:
     """A dialect sends only what its engine heeds. So an option that leaves the body as it was would be lost."""
     for api in adapter.apis:
-        if lost := [name for name in _options_on(api, demand) if _body(adapter, api, name) == _body(adapter, api)]:
+        if lost := [name for name in _options_on(api, demand) if _is_lost(adapter, api, options=_sample(name))]:
             yield (
                 f"The prompt file's rows set {', '.join(lost)}, which {adapter.name} cannot be told on the {api} API. "
                 "Take it out of this race, or remove that from the file."
+            )
+        if (api, "response_format") in demand.options and _is_lost(adapter, api, options={"response_format": _FORMAT}):
+            yield (
+                f"Requests carry a JSON schema, which {adapter.name} cannot be told on the {api} API. "
+                "Take it out of this race, set another `api`, or take the schema out of the workload."
+            )
+        if any(_is_lost(adapter, api, thinking=on) for used, on in demand.thinking if used == api):
+            yield (
+                f"A workload sets `thinking`, which {adapter.name} cannot be told on the {api} API. "
+                "Take it out of this race, or remove `thinking`."
             )
 
 
@@ -86,15 +95,22 @@ def try_features(engine: RunningEngine, spec: EngineSpec, apis: Sequence[Api]) -
                 raise EngineError(f"It refuses {name}, which the prompt file sets. Remove that from the file.")
             if name in _SAMPLES:
                 _try(engine, spec, api, f"{name}, which the prompt file sets", options={name: _SAMPLES[name]})
-    if "json_schema" in spec.demand.features:
-        _try(engine, spec, "chat", "a JSON schema", options={"response_format": _FORMAT})
-    if "tools" in spec.demand.features:
-        prompt_tokens = _try(engine, spec, "chat", "tools", options={"tools": [_TOOL]})
-        if prompt_tokens and prompt_tokens == _try(engine, spec, "chat", "plain text"):
-            engine.warnings.append(
-                "It accepts tools but leaves them out of the prompt, so it does less work than an engine that "
-                "shows them to the model. Take a model whose chat template has a place for tools."
-            )
+        if (api, "response_format") in spec.demand.options:
+            _try(engine, spec, api, "a JSON schema", options={"response_format": _FORMAT})
+        if (api, "tools") in spec.demand.options:
+            _try_tools(engine, spec, api)
+    for api, on in sorted(spec.demand.thinking):
+        if api in apis:
+            _try(engine, spec, api, f"thinking = {str(on).lower()}", thinking=on)
+
+
+def _try_tools(engine: RunningEngine, spec: EngineSpec, api: Api) -> None:
+    prompt_tokens = _try(engine, spec, api, "tools", options={"tools": [_TOOL]})
+    if prompt_tokens and prompt_tokens == _try(engine, spec, api, "plain text"):
+        engine.warnings.append(
+            "It accepts tools but leaves them out of the prompt, so it does less work than an engine that "
+            "shows them to the model. Take a model whose chat template has a place for tools."
+        )
 
 
 def _try(engine: RunningEngine, spec: EngineSpec, api: Api, words: str, **fields: Any) -> int | None:
@@ -114,15 +130,14 @@ def _try(engine: RunningEngine, spec: EngineSpec, api: Api, words: str, **fields
 
 
 def _options_on(api: Api, demand: RequiredLimits) -> list[str]:
-    """The options that requests on this API carry, as far as the demand of all workloads together shows."""
-    if demand.apis and api not in demand.apis:
-        return []
-    options = demand.options - _FEATURES
-    if not APIS[api].carries_messages and demand.apis != {api}:
-        options -= _CHAT_ONLY  # They came from another workload's file.
-    return sorted(options)
+    return sorted(name for used, name in demand.options if used == api and name not in _FEATURES)
 
 
-def _body(adapter: Adapter, api: Api, *names: str) -> dict[str, Any]:
-    options = {name: _SAMPLES.get(name, 1) for name in names}
-    return adapter.dialect(api, {}).body(Request(prompt="Hi", max_tokens=8, temperature=0.5, options=options), "model")
+def _sample(name: str) -> dict[str, Any]:
+    return {name: _SAMPLES.get(name, 1)}
+
+
+def _is_lost(adapter: Adapter, api: Api, **fields: Any) -> bool:
+    """Whether a request with these fields is sent just as one without them is."""
+    dialect, plain = adapter.dialect(api, {}), Request(prompt="Hi", max_tokens=8, temperature=0.5)
+    return dialect.body(msgspec.structs.replace(plain, **fields), "model") == dialect.body(plain, "model")

@@ -76,14 +76,15 @@ def _ask_openai(destination: Destination, api: Api) -> _Heard:
     spelled = {name.lower(): name for name in headers}
     headers |= {spelled.get(name, name): value for name, value in endpoint.request_headers.items()}
     cap = max(_REQUEST.max_tokens, destination.terms.least_cap)
+    fields: dict[str, Any] = {"max_tokens": cap, "stream_options": {"include_usage": True}}
+    if api == "responses":
+        fields = {"max_output_tokens": cap, "store": False}
     request: dict[str, Any] = {
         "model": destination.model,
         "stream": True,
         "extra_headers": headers,
         "extra_query": dict(parse_qsl(query, keep_blank_values=True)),
-        "extra_body": destination.fitted(
-            {"max_tokens": cap, "temperature": 0, "stream_options": {"include_usage": True}}
-        ),
+        "extra_body": destination.fitted(fields | {"temperature": 0}),
     }
     heard = _Heard()
     with openai.OpenAI(
@@ -95,6 +96,8 @@ def _ask_openai(destination: Destination, api: Api) -> _Heard:
             verify=endpoint.tls and endpoint.tls_context(), trust_env=False, follow_redirects=False
         ),
     ) as client:
+        if api == "responses":
+            return _hear_responses(client.responses.create(input=str(_REQUEST.prompt), **request))
         is_chat = APIS[api].carries_messages
         create: Any = client.chat.completions.create if is_chat else client.completions.create
         prompt = {"messages": _REQUEST.messages} if is_chat else {"prompt": _REQUEST.prompt}
@@ -106,6 +109,16 @@ def _ask_openai(destination: Destination, api: Api) -> _Heard:
                 heard.text += _delta_text(choice.delta) if is_chat else choice.text or ""
             if chunk.usage and chunk.usage.completion_tokens:
                 heard.tokens = chunk.usage.completion_tokens
+    return heard
+
+
+def _hear_responses(events: Any) -> _Heard:
+    heard = _Heard()
+    for event in events:
+        if event.type.endswith(".delta"):
+            heard.text += event.delta
+        elif usage := getattr(getattr(event, "response", None), "usage", None):
+            heard.tokens = usage.output_tokens
     return heard
 
 

@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from deadheat.loadgen.common.errors import InputError
 
-_ROUTE = re.compile(r"(/chat)?/completions$")
+_ROUTE = re.compile(r"(/chat)?/completions$|/responses$|/messages$")
 _VERSION = re.compile(r"/v\d+(?:\.\d+)?(?:(?:alpha|beta|p\d)\w*)?(?:/|$)")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
@@ -82,6 +82,13 @@ class Endpoint:
         if self.api_key:
             headers["authorization"] = f"Bearer {self.api_key}"
         return headers | {name.lower(): value.strip() for name, value in self.headers.items()}
+
+    def headers_for(self, route: str) -> dict[str, str]:
+        """Anthropic's API wants a version, and the key under another name. vLLM's copy of it reads the usual one."""
+        if route != "/v1/messages":
+            return self.request_headers
+        key = {"x-api-key": self.api_key} if self.api_key else {}
+        return {"anthropic-version": "2023-06-01"} | key | self.request_headers
 
     def path(self, route: str) -> str:
         """The path and query for a route such as /v1/models, however much of it the url spelled out."""

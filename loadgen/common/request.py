@@ -32,7 +32,7 @@ APIS: dict[Api, ApiTraits] = {
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
     prompt: str | list[Message]
-    """Raw text or, for chat alone, a history in OpenAI's layout."""
+    """Raw text or, on an API that carries messages, a history in the layout of OpenAI's chat."""
     max_tokens: int
     temperature: float = 0.0
     ignore_eos: bool = False
@@ -48,6 +48,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     # A field that is UNSET is left out of the digest, which so stays the same from one release to the next.
     inputs: tuple[str, ...] | UnsetType = UNSET
     """The texts to embed, or the documents to rank against the query in `prompt`."""
+    thinking: bool | UnsetType = UNSET
+    """Whether the model should reason before it answers, if that is not left to the engine."""
 
     @property
     def messages(self) -> list[Message]:

@@ -33,7 +33,7 @@ class Destination:
             "content-type": "application/json",
             "accept": "text/event-stream, */*",
             "accept-encoding": "identity",
-        } | self.endpoint.request_headers
+        } | self.endpoint.headers_for(self.dialect.path)
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return f"POST {self.endpoint.path(self.dialect.path)} HTTP/1.1\r\n{lines}".encode()
 

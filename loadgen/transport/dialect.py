@@ -22,6 +22,9 @@ FAILURE = re.compile(
 )
 """In a finish reason or an event's name. Servers make these up, for good ends as well, so no list could be whole."""
 
+COMPLETED = "completed"
+"""The finish reason of a server that says the same of a reply that ended and of one that the cap cut off."""
+
 _MARKUP_TOKENS = 2
 
 
@@ -77,6 +80,11 @@ class Reply:
         self.finish_reason = reason
         if reason and FAILURE.search(reason):
             raise StreamError("stream_error", f"the server ended the request with {reason!r}")
+
+    def reason_under(self, cap: int) -> str | None:
+        """Why the output ended, given the cap that it was asked to keep."""
+        is_cut_off = self.finish_reason == COMPLETED and (self.output_tokens or len(self.pieces)) >= cap
+        return "length" if is_cut_off else self.finish_reason
 
     def settle(self) -> None:
         """Work out what only the whole reply shows. It is done once, so that it costs a token nothing."""

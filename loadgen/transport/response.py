@@ -3,6 +3,7 @@
 import zlib
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -195,6 +196,8 @@ class Response:
         for number, event in enumerate(events):
             self.heard_ns = times_ns[number]
             if type(event) is NamedEvent and FAILURE.search(event.name.decode("latin-1")):
+                with suppress(*_UNREADABLE):
+                    read(event, reply)  # A dialect that knows the event raises a better error.
                 raise StreamError("stream_error", error_message(bytes(event)))
             try:
                 text = read(event, reply)

@@ -93,7 +93,7 @@ class OpenRequest:
             status="failed" if error else ending,
             error=error.kind if error else None,
             message=without_request(error.message, request) if error else None,
-            finish_reason=reply.finish_reason,
+            finish_reason=reply.reason_under(request.max_tokens),
             start_ns=self.start_ns,
             sent_ns=self._sent_ns,
             end_ns=end_ns,

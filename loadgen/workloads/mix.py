@@ -44,6 +44,15 @@ class WithExtras:
 
 
 @dataclass(frozen=True)
+class WithThinking:
+    traffic: Traffic
+    thinking: bool
+
+    def conversation(self, index: int) -> list[Request]:
+        return [replace(request, thinking=self.thinking) for request in self.traffic.conversation(index)]
+
+
+@dataclass(frozen=True)
 class WithPilot:
     """Gives a timed step a long first request, by whose progress the other users are started.
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from deadheat.reports import units
 from deadheat.reports.fairness.pairing import MeanLengths, Sent, by_entrant, compare_work
+from deadheat.reports.fairness.reasoning import thinking_is_off
 from deadheat.reports.fairness.rivals import count_alike, work_pairs
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.steps.bracket import bracket, curve, is_sure
@@ -56,6 +57,7 @@ def run_checks(
         *_same_traffic(workload, steps, groups),
         *_same_work(workload, entrants, groups),
         *_enough_requests(workload, steps),
+        *thinking_is_off(workload, steps),
     ]
     for name, flag, fine, advice in _FLAG_CHECKS:
         faulty = list(dict.fromkeys(step.entrant for step in steps if flag in step.flags))
@@ -84,9 +86,11 @@ def _same_traffic(workload: Workload, steps: Sequence[Step], groups: Sequence[Se
 
 def _same_work(workload: Workload, entrants: Sequence[Entrant], groups: Sequence[Sequence[Sent]]) -> Iterator[Check]:
     records, sent = {entrant.id: entrant for entrant in entrants}, by_entrant(groups)
+    about_reasoning = workload.thinking is not None or any(key.startswith("first_answer") for key in workload.slo)
     compared = {}
     for first, second in work_pairs([entrant for entrant in entrants if entrant.id in sent]):
-        alike, lengths = count_alike(records[first], records[second]), compare_work(sent[first], sent[second])
+        alike = count_alike(records[first], records[second])
+        lengths = compare_work(sent[first], sent[second], about_reasoning=about_reasoning)
         compared[first, second] = [found for found in lengths if alike or found.what != "prompt"]
     unequal = {pair: [found for found in lengths if found.unequal] for pair, lengths in compared.items()}
     for pair, lengths in unequal.items():
@@ -123,6 +127,12 @@ def describe_unequal(first: str, second: str, found: MeanLengths) -> str:
             f"Unequal work: on the same {found.requests} requests {first} counted {found.first:,.0f} prompt "
             f"tokens each and {second} {found.second:,.0f}. Give both the same chat template and system "
             'prompt, or use api = "completions".'
+        )
+    if found.what == "reasoning":
+        return (
+            f"Unequal work: on the same {found.requests} requests {first} reasoned for {found.first:,.0f} tokens "
+            f"each and {second} for {found.second:,.0f}. Set `thinking` in the workload, and give both the same "
+            "chat template and a reasoning parser."
         )
     return (
         f"Unequal work: on the same {found.requests} requests {first} wrote {found.first:,.0f} tokens each "

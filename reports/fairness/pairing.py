@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from deadheat.reports.intervals import normal_reach
 from deadheat.reports.steps.observations import RequestArray
+from deadheat.reports.steps.tokens import EMPTY_THOUGHT_TOKENS
 from deadheat.reports.store.run import StepRecord
 
-WORK_COLUMNS = ["key", "digest", "ok", "prompt_tokens", "output_tokens", "max_tokens"]
+WORK_COLUMNS = ["key", "digest", "ok", "prompt_tokens", "output_tokens", "reasoning_tokens", "max_tokens"]
 TOLERATED_DIFFERENCE = 0.05
+_TOLERATED_REASONING_RATIO = 1.5  # Its length is the model's choice, and on most engines is known only from chunks.
 
 Sent = tuple[StepRecord, RequestArray]
 """A step, with the WORK_COLUMNS of its requests."""
@@ -64,11 +66,17 @@ def by_entrant(groups: Iterable[Sequence[Sent]]) -> dict[str, dict[int, RequestA
     return dict(sent)
 
 
-def compare_work(first: Mapping[int, RequestArray], second: Mapping[int, RequestArray]) -> list[MeanLengths]:
-    return compare_requests((requests, second[group]) for group, requests in first.items() if group in second)
+def compare_work(
+    first: Mapping[int, RequestArray], second: Mapping[int, RequestArray], *, about_reasoning: bool = False
+) -> list[MeanLengths]:
+    pairs = ((requests, second[group]) for group, requests in first.items() if group in second)
+    return compare_requests(pairs, about_reasoning=about_reasoning)
 
 
-def compare_requests(pairs: Iterable[tuple[RequestArray, RequestArray]]) -> list[MeanLengths]:
+def compare_requests(
+    pairs: Iterable[tuple[RequestArray, RequestArray]], *, about_reasoning: bool = False
+) -> list[MeanLengths]:
+    """In a race `about_reasoning`, an entrant that shows none is taken to have done none."""
     ours, theirs = [], []
     for first, second in pairs:
         common = np.intersect1d(first["key"][first["ok"]], second["key"][second["ok"]])
@@ -77,7 +85,17 @@ def compare_requests(pairs: Iterable[tuple[RequestArray, RequestArray]]) -> list
     if not ours:
         return []
     a, b = np.concatenate(ours), np.concatenate(theirs)
-    return [lengths for what in ("prompt", "output") if (lengths := _compare_lengths(what, a, b))]
+    found = [_compare_lengths("prompt", a, b), _compare_lengths("output", a, b)]
+    if np.nansum(a["reasoning_tokens"] + b["reasoning_tokens"]):
+        telling = about_reasoning | ~(_may_be_unmarked(a, b) | _may_be_unmarked(b, a))
+        found.append(_compare_lengths("reasoning", a[telling], b[telling]))
+    return [lengths for lengths in found if lengths]
+
+
+def _may_be_unmarked(plain: RequestArray, marked: RequestArray) -> NDArray[np.bool_]:
+    """From an engine with no parser, a reply that reasons from the template's tag up to the cap is only text."""
+    shows_none = (plain["reasoning_tokens"] == 0) & (plain["output_tokens"] >= plain["max_tokens"])
+    return np.asarray(shows_none & (marked["reasoning_tokens"] >= marked["max_tokens"] - EMPTY_THOUGHT_TOKENS))
 
 
 def _compare_lengths(what: str, first: RequestArray, second: RequestArray) -> MeanLengths | None:
@@ -87,7 +105,11 @@ def _compare_lengths(what: str, first: RequestArray, second: RequestArray) -> Me
         return None
     a, b = a[known], b[known]
     sampling_error = normal_reach(1) * np.std(a - b, ddof=1) / np.sqrt(n) if n > 1 else np.inf
-    unequal = abs(a.mean() - b.mean()) - sampling_error > TOLERATED_DIFFERENCE * max(a.mean(), b.mean())
+    tolerated = TOLERATED_DIFFERENCE * max(a.mean(), b.mean())
+    if what == "reasoning":
+        of_the_reply = TOLERATED_DIFFERENCE * first["output_tokens"][known].mean()
+        tolerated = max((_TOLERATED_REASONING_RATIO - 1) * min(a.mean(), b.mean()), of_the_reply, EMPTY_THOUGHT_TOKENS)
+    unequal = abs(a.mean() - b.mean()) - sampling_error > tolerated
     return MeanLengths(what, a.mean(), b.mean(), first["max_tokens"][known].mean(), n, bool(unequal))
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from deadheat.reports.steps.observations import Observations, RequestArray
 from deadheat.reports.steps.stalls import stalled_share
 from deadheat.reports.steps.targets import QUICKER_THAN_ANY_ENGINE_MS
+from deadheat.reports.steps.tokens import EMPTY_THOUGHT_TOKENS
 from deadheat.reports.store.readings import GpuReadings
 from deadheat.reports.store.run import Entrant, StepRecord, Workload
 from deadheat.reports.store.summary import Step
@@ -16,6 +17,7 @@ _FEWEST_FOR_THROUGHPUT = 5
 _TEMPLATE_TOKENS = 100  # The longest chat templates in common use add about 70.
 _TOLERATED_STALL_SHARE = 0.02
 _TOLERATED_THROTTLED_SHARE = 0.05
+_TOLERATED_REASONING_SHARE = 0.1  # Of the replies.
 _BUSY_CORES = 0.2
 _TOLERATED_WAIT = 0.25  # For a core, as a share of the time spent running.
 
@@ -35,6 +37,7 @@ def flags_for(step: Step, record: StepRecord, seen: Observations, workload: Work
         "estimated_tokens": ok["estimated"].any(),
         "pace_unknown": ok["pace_unknown"].any(),
         "uncounted_tokens": np.isnan(seen.requests["output_tokens"][seen.requests["ok"]]).any(),
+        "still_reasoning": workload.thinking is False and _reasoned(ok),
         "cap_ignored": _cap_ignored(ok),
         "prompt_rewritten": _prompt_rewritten(ok, exact=bool(workload.tokenizer) and "model" not in entrant.swept),
         "cached_prompts": not workload.shares_prefixes and _cached(ok),
@@ -92,6 +95,13 @@ def _filling(step: Step, ok: RequestArray) -> bool:
 def _buffered(step: Step, ok: RequestArray) -> bool:
     in_one_piece = ((ok["chunks"] == 1) & (ok["output_tokens"] - ok["unseen_tokens"] >= 8)).sum() > len(ok) / 2
     return bool(in_one_piece) or (step.itl_ms.p50 is not None and step.itl_ms.p50 < QUICKER_THAN_ANY_ENGINE_MS)
+
+
+def _reasoned(ok: RequestArray) -> bool:
+    """A model that was told not to may still write an empty pair of tags, and a stray tag can pass for reasoning."""
+    reasoning = ok["reasoning_tokens"]
+    reasoned = (reasoning > EMPTY_THOUGHT_TOKENS) | ((reasoning > 0) & (reasoning == ok["output_tokens"]))
+    return bool(reasoned.sum() > _TOLERATED_REASONING_SHARE * len(ok))
 
 
 def _cap_ignored(ok: RequestArray) -> bool:

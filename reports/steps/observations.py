@@ -40,6 +40,7 @@ REQUEST = np.dtype(
         ("max_tokens", "f8"),
         ("output_tokens", "f8"),
         ("unseen_tokens", "f8"),
+        ("reasoning_tokens", "f8"),
         ("tokens_in_window", "f8"),
         *((latency.field, "f8") for latency in LATENCIES.values() if latency.measure_ns),
         ("lag_ms", "f8"),
@@ -100,7 +101,8 @@ def observe(groups: Iterable[pa.Table], window_ns: tuple[int, int], timed: bool,
     examples = [text for kind in messages.values() for text in kind]
     every = np.concatenate(requests)
     if template_opens_thought:  # Then a reply that met its cap before any closing tag never came to its answer.
-        every["first_answer_ms"][np.concatenate(undivided)] = np.nan
+        for unknown in ("first_answer_ms", "reasoning_tokens"):
+            every[unknown][np.concatenate(undivided)] = np.nan
     return Observations(every, gaps_ms[:filled], examples, _distinct(np.concatenate(heard_ms)))
 
 
@@ -137,7 +139,7 @@ def _observe_group(group: pa.Table, window_ns: tuple[int, int], timed: bool) -> 
         return np.asarray(at - start)
 
     tokens = TokenCounter(group, found, _flatten(group["chunk_totals"]))
-    found["unseen_tokens"] = tokens.unseen
+    found["unseen_tokens"], found["reasoning_tokens"] = tokens.unseen, tokens.reasoning
     found["pace_unknown"] = tokens.pace_unknown(wait_for(0), wait_for(chunks - 1))
     paced = np.where(found["pace_unknown"], np.nan, tokens.paced)
     replies = Replies(wait_for, found["end_ns"] - start, chunks, column("reasoning_chunks"), tokens.paced_from, paced)

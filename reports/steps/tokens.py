@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+EMPTY_THOUGHT_TOKENS = 5  # Two tags, and the line breaks around them.
 _MARKUP_TOKENS = 2  # A pair of tags, or an end token: counted, but in no chunk.
 _SUMMARY_THINNER_BY = 1.25
 _BYTES_PER_TOKEN = 4
@@ -42,6 +43,12 @@ class TokenCounter:
         paced = np.where(self._has_totals, last_total, self._output) - self.until(self.paced_from + 1)
         self.paced = np.where((paced > 0) & (self._chunks > self.paced_from + 1), paced, np.nan)
         """The tokens after that chunk, up to the last one."""
+
+    @property
+    def reasoning(self) -> NDArray[np.float64]:
+        """The tokens of reasoning: the server's count or, as most give none, their chunks' share of the output."""
+        by_chunks = self._output * self._thoughts / np.maximum(self._chunks, 1)
+        return np.where(self._reasoning > 0, self._reasoning, by_chunks)
 
     def until(self, count: NDArray[Any]) -> NDArray[np.float64]:
         """The tokens written by the time of the `count`th chunk."""

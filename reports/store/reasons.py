@@ -180,6 +180,10 @@ _WORDS = {
         "{entrant} answered from a cache of prompts, which the workload did not ask for",
         f"Turn that cache off (prefix_caching = false), give each entrant a server of its own, {_AGAIN}.",
     ),
+    "still_reasoning": (
+        "they did unequal work: {entrant} still reasoned, with thinking = false",
+        f"Do what the failed check advises, {_AGAIN}.",
+    ),
     "still_filling": (
         "{entrant} was still filling up with requests when it was measured at {load}",
         "Race again without --bare, so that each step at a set rate starts on a full engine.",

@@ -100,6 +100,8 @@ class Workload(msgspec.Struct, kw_only=True):
     """The plan's keys that shape its requests and their arrival. Runs that differ here cannot be compared."""
     temperature: float = 0.0
     ignore_eos: bool = False
+    thinking: bool | None = None
+    """None: whether the model reasons was left to each engine."""
     synthetic: bool = True
     shares_prefixes: bool = False
     """Whether cache hits were asked for."""

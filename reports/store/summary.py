@@ -51,6 +51,7 @@ FLAGS = {
     "pace_unknown": "The server hid reasoning or held back a tool call, and did not say when those tokens were "
     "written. Such replies have no TPOT.",
     "uncounted_tokens": "Some replies used up their cap with no text and no count, so there is no throughput.",
+    "still_reasoning": "Replies held reasoning, though the workload set thinking = false.",
     "cap_ignored": "The server wrote more tokens than the cap.",
     "prompt_rewritten": "The server counted far more or fewer prompt tokens than were sent.",
     "cached_prompts": "Prompts were served from a cache, which the workload did not ask for.",

@@ -117,13 +117,15 @@ def _is_roomier_context(outcome: SettingOutcome) -> bool:
 
 
 def _of_steps(side: Side) -> Iterator[Fault]:
-    for flag in ("cached_prompts", "still_filling", *DISTURBANCES):
+    for flag in ("cached_prompts", "still_reasoning", "still_filling", *DISTURBANCES):
         if not (flagged := [step for step in side.deciding if flag in step.flags]):
             continue
         reason = Reason(flag, {"entrant": side.name, "load": units.load(flagged[0].load)})
         if flag == "cached_prompts":
             cached = fmean(step.cached_share or 0 for step in side.deciding)
             yield Fault(reason, may_flatter=True, kind=flag, size=cached)
+        elif flag == "still_reasoning":  # If both did, `same_work` says whether they did so alike.
+            yield Fault(reason, may_flatter=True, may_hurt=True, kind=flag)
         elif flag == "still_filling":  # It lowers throughput and latency both, by as much as the engine batches.
             yield Fault(reason, may_flatter=True, may_hurt=True)
         elif flag == "client_limited":  # A ceiling of ours makes any two engines look alike.
