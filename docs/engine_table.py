@@ -62,6 +62,7 @@ def _rows() -> Iterator[tuple[str, Callable[[Adapter], str]]]:
     yield "Default `pip`", lambda adapter: _code(*adapter.pip_packages) or _NONE
     yield "`conda = true`", lambda adapter: "yes" if adapter.conda_packages(_SPEC) else _NONE
     yield "Raw text goes to", lambda adapter: _code(adapter.dialect("completions", {}).path)
+    yield "Responses and Messages", lambda adapter: "yes" if {"responses", "messages"} <= {*adapter.apis} else _NONE
     yield "`ignore_eos`", lambda adapter: "yes" if adapter.honours_ignore_eos else _NONE
     yield "**Settings**", lambda _: ""
     for setting in Settings.model_fields:

@@ -211,7 +211,7 @@ class Sglang(Adapter):
         return SglangDialect(api, loras)
 
     def runs_to_the_cap(self, api: Api) -> bool:
-        return api in ("chat", "completions")
+        return super().runs_to_the_cap(api) and api != "responses"
 
     def neutral_body(self) -> dict[str, Any]:
         # On chat these come from the model's own file. Not every release has the flag that stops it.

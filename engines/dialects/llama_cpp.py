@@ -38,7 +38,7 @@ class LlamaCppDialect:
         options = _as_it_reads_them(request.options)
         body: dict[str, Any] = self._standard.body(replace(request, options=options), model) | {"model": model}
         body = {_OWN_NAMES.get(name, name): value for name, value in body.items()}
-        if self._api == "responses" and "response_format" in options:  # It ignores `text`, and reads chat's field.
+        if self._api == "responses" and "response_format" in options:  # It reads only chat's field.
             body["response_format"] = options["response_format"]
         if self._loras:
             # Every adapter gets a scale: a request with no list, or an empty one, gets them all at once.

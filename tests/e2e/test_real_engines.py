@@ -49,3 +49,15 @@ def test_ollama_cuts_in_silence_and_llama_cpp_refuses():
     found = {found["entrant"]: (found["outcome"], found["from_tokens"]) for found in outcome.summary["truncation"]}
     assert found == {"llama-cpp": ("refuses", 288), "ollama": ("cuts", 288)}
     assert [(found["questions"], found["failed"]) for found in outcome.summary["accuracy"]] == [(12, 0), (12, 0)]
+
+
+@pytest.mark.real_engines
+def test_responses_and_messages_count_the_tokens_that_chat_does():
+    engines = (EXAMPLES / "demo.toml").read_text().partition("[workloads.")[0].replace("budget = ", "# budget = ")
+    keys = "prompt_tokens = 32\noutput_tokens = 8\nturns = 2\nthinking = false\nconcurrency = 1\nrequests = 1\n"
+    workloads = "".join(f'[workloads.{api}]\napi = "{api}"\n{keys}' for api in ("chat", "responses", "messages"))
+    outcome = race(engines.replace('"../', f'"{EXAMPLES.parent}/') + workloads, "--rounds 1 --bare")
+    assert outcome.code == 0, outcome.err
+    steps = [step for step in outcome.summary["steps"] if step["status"] != "superseded"]
+    counts = [(step["requests"]["ok"], step["prompt_tokens"], step["output_tokens"]) for step in steps]
+    assert counts == [(2, 175, 16)] * 6

@@ -12,7 +12,7 @@ from tests.doubles.scripted import CHAT, models, scripted, stream
 from tests.engines.test_adapters import planned
 from tests.engines.test_endpoint import SERVING, at, generations
 
-TOOLS = RequiredLimits(features=frozenset({"tools"}))
+TOOLS = RequiredLimits(features=frozenset({"tools"}), options=frozenset({("chat", "tools")}))
 SCHEMA = RequiredLimits(features=frozenset({"json_schema"}))
 SQL = RequiredLimits(loras=frozenset({"sql"}))
 LOADED = {"lora_adapters": {"chat": "/chat", "sql": "/sql"}}

@@ -61,7 +61,7 @@ def test_a_server_that_refuses_only_greedy_text_still_gets_the_plans_temperature
         ({"least_cap": 16}, RequiredLimits(output_tokens=8), r"Raise output_tokens \(--output-tokens\) to 16"),
         (
             {"refuses": ["top_k"]},
-            RequiredLimits(options=frozenset({"seed", "top_k"})),
+            RequiredLimits(options=frozenset({("chat", "seed"), ("chat", "top_k")})),
             "top_k, which the prompt file sets",
         ),
     ],
@@ -127,9 +127,10 @@ def test_a_rows_option_beats_the_neutral_one_and_gives_way_to_extra_body(launch,
         ("llama-cpp", "chat", "min_tokens", True),
         ("llama-cpp", "chat", "reasoning_effort", False),
         ("vllm", "chat", "min_tokens", False),
+        ("vllm", "responses", "min_tokens", True),
     ],
 )
 def test_an_option_that_an_engine_cannot_be_told_is_a_problem_of_the_plan(adapter, api, option, refused):
-    demand = RequiredLimits(options=frozenset({option, "seed"}), apis=frozenset({api}))
+    demand = RequiredLimits(options=frozenset({(api, option), (api, "seed")}))
     problems = preview(BUILT_IN[adapter](), at("http://127.0.0.1:1", demand=demand)).problems
     assert [f"rows set {option}, which" in problem for problem in problems] == [True] * refused
