@@ -100,7 +100,7 @@ def _buffered(step: Step, ok: RequestArray) -> bool:
 def _reasoned(ok: RequestArray) -> bool:
     """A model that was told not to may still write an empty pair of tags, and a stray tag can pass for reasoning."""
     reasoning = ok["reasoning_tokens"]
-    reasoned = (reasoning > EMPTY_THOUGHT_TOKENS) | ((reasoning > 0) & (reasoning == ok["output_tokens"]))
+    reasoned = (reasoning > EMPTY_THOUGHT_TOKENS) | ((reasoning > 0) & np.isnan(ok["first_answer_ms"]))
     return bool(reasoned.sum() > _TOLERATED_REASONING_SHARE * len(ok))
 
 

@@ -75,9 +75,15 @@ def heard(name, *pieces):
 
 
 @pytest.mark.parametrize("name", HEARD)
-def test_a_capture_gives_its_true_counts_wherever_it_is_cut(name):
-    whole = captured(name)
+def test_a_capture_gives_its_true_counts_by_event_and_by_byte(name):
     assert heard(name, *events_of(name)) == HEARD[name]
+    assert heard(name, *(bytes([byte]) for byte in captured(name))) == HEARD[name]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", HEARD)
+def test_a_capture_reads_the_same_wherever_it_is_cut_in_two(name):
+    whole = captured(name)
     for cut in range(1, len(whole)):
         assert heard(name, whole[:cut], whole[cut:]) == HEARD[name]
 
