@@ -144,8 +144,8 @@ def _items(message: Message) -> Iterator[dict[str, Any]]:
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": words_in(content)}
         return
     if content or not calls:
-        is_text = isinstance(content, str) or role == "assistant"
-        yield {"type": "message", "role": role, "content": words_in(content) if is_text else list(map(_part, content))}
+        said = words_in(content) if isinstance(content, str) or role == "assistant" else list(map(_part, content))
+        yield {"type": "message", "role": role, "content": said}
     for call in calls:
         yield {"type": "function_call", "call_id": call["id"]} | call["function"]
 

@@ -48,7 +48,7 @@ class TokenCounter:
     def reasoning(self) -> NDArray[np.float64]:
         """The tokens of reasoning: the server's count or, as most give none, their chunks' share of the output."""
         by_chunks = self._output * self._thoughts / np.maximum(self._chunks, 1)
-        return np.where(self._reasoning > 0, self._reasoning, by_chunks)
+        return np.asarray(np.where(self._reasoning > 0, self._reasoning, by_chunks))
 
     def until(self, count: NDArray[Any]) -> NDArray[np.float64]:
         """The tokens written by the time of the `count`th chunk."""
