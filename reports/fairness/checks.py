@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from deadheat.reports import units
 from deadheat.reports.fairness.pairing import MeanLengths, Sent, by_entrant, compare_work
-from deadheat.reports.fairness.reasoning import thinking_is_off
 from deadheat.reports.fairness.rivals import count_alike, work_pairs
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.steps.bracket import bracket, curve, is_sure
@@ -39,6 +38,13 @@ _FLAG_CHECKS = [
         "No server's prompt count was far from ours.",
         "Check its context limit, chat template and system prompt, and that the tokenizer is the model's.",
     ),
+    (
+        "thinking",
+        "still_reasoning",
+        "No entrant was seen to reason, as thinking = false asks.",
+        "Use the engine's own adapter, check that the model's template can turn reasoning off, or send the field "
+        "that it needs in extra_body.",
+    ),
     ("streaming", "buffered", "Tokens arrived one by one.", "Turn off buffering in any proxy on the way."),
     (
         "token_counts",
@@ -57,9 +63,10 @@ def run_checks(
         *_same_traffic(workload, steps, groups),
         *_same_work(workload, entrants, groups),
         *_enough_requests(workload, steps),
-        *thinking_is_off(workload, steps),
     ]
     for name, flag, fine, advice in _FLAG_CHECKS:
+        if name == "thinking" and workload.thinking is not False:
+            continue
         faulty = list(dict.fromkeys(step.entrant for step in steps if flag in step.flags))
         message = f"{units.some(faulty)}: {FLAGS[flag]} {advice}" if faulty else fine
         checks.append(Check(name=name, workload=workload.name, passed=not faulty, message=message, entrants=faulty))
