@@ -286,8 +286,8 @@ def _replies(prompts: PromptFile, output: Lengths, force_caps: bool) -> str:
 def _with_thinking(content: Content, thinking: bool | None) -> Content:
     if thinking is None:
         return content
-    if "reasoning_effort" in content.options:  # Engines differ in which of the two they would obey.
-        raise InputError("The prompt file's rows set reasoning_effort, and the workload sets `thinking`. Remove one.")
+    if own := sorted(content.options & {"reasoning_effort", "thinking"}):  # Engines differ in which they would obey.
+        raise InputError(f"The prompt file's rows set {own[0]}, and the workload sets `thinking`. Remove one.")
     return dataclasses.replace(
         content,
         traffic=lambda seeds: WithThinking(content.traffic(seeds), thinking),

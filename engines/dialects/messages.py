@@ -9,11 +9,11 @@ from deadheat.engines.dialects.delta import words_in
 from deadheat.engines.dialects.errors import stream_error
 from deadheat.engines.dialects.thinking import MESSAGES_THINKING, Switch, switched
 from deadheat.engines.dialects.typed_events import ALWAYS_SENT, decoded, schema_format
-from deadheat.loadgen.common.request import Message, Request
+from deadheat.loadgen.common.request import Request
 from deadheat.loadgen.transport.dialect import Count, Framing, Reply, StreamError
 
 SAMPLING = ("top_p", "top_k", "stop")
-OPTIONS = (*SAMPLING, "response_format")
+MESSAGES_OPTIONS = (*SAMPLING, "response_format")
 """Those of chat's that the API itself has a place for."""
 
 _TELLING = (b"message_start", b"content_block_start", b"content_block_delta", b"message_delta")
@@ -75,7 +75,7 @@ class Messages:
     counts_at_the_start: ClassVar[bool] = True
     """Whether the prompt's length in `message_start` is a count, and no guess."""
 
-    def __init__(self, *, options: Collection[str] = OPTIONS, thinking: Switch = MESSAGES_THINKING) -> None:
+    def __init__(self, *, options: Collection[str] = MESSAGES_OPTIONS, thinking: Switch = MESSAGES_THINKING) -> None:
         """`options` are those that the engine heeds, under chat's names. A plan with any other is refused."""
         self._heeded, self._thinking = frozenset({*options, *ALWAYS_SENT}), thinking
 
@@ -149,9 +149,9 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
     return described | {"input_schema": function.get("parameters") or {"type": "object", "properties": {}}}
 
 
-def _turns(history: list[Message]) -> list[Message]:
+def _turns(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The results of one turn's calls go back together, as the user's turn."""
-    turns: list[Message] = []
+    turns: list[dict[str, Any]] = []
     after_result = False
     for message in history:
         is_result = message["role"] == "tool"
@@ -166,7 +166,7 @@ def _turns(history: list[Message]) -> list[Message]:
     return turns
 
 
-def _content(message: Message) -> str | list[dict[str, Any]]:
+def _content(message: dict[str, Any]) -> str | list[dict[str, Any]]:
     content, calls = message.get("content") or "", message.get("tool_calls", ())
     if not isinstance(content, str):
         return [*map(_block, content), *map(_call, calls)]

@@ -10,10 +10,10 @@ from deadheat.engines.dialects.errors import stream_error
 from deadheat.engines.dialects.thinking import RESPONSES_EFFORT, Switch, switched
 from deadheat.engines.dialects.typed_events import ALWAYS_SENT, decoded, schema_format
 from deadheat.engines.dialects.usage import Usage
-from deadheat.loadgen.common.request import Message, Request
-from deadheat.loadgen.transport.dialect import COMPLETED, Count, Framing, Reply
+from deadheat.loadgen.common.request import Request
+from deadheat.loadgen.transport.dialect import Count, Framing, Reply
 
-OPTIONS = ("top_p", "parallel_tool_calls", "reasoning_effort", "response_format")
+RESPONSES_OPTIONS = ("top_p", "parallel_tool_calls", "reasoning_effort", "response_format")
 """Those of chat's that the API itself has a place for."""
 
 _TEXT = "response.output_text.delta"
@@ -69,7 +69,7 @@ class Responses:
     summarises: ClassVar[bool] = True
     """Whether what it calls a summary of its reasoning is one, and so comes later than the tokens that it tells of."""
 
-    def __init__(self, *, options: Collection[str] = OPTIONS, thinking: Switch = RESPONSES_EFFORT) -> None:
+    def __init__(self, *, options: Collection[str] = RESPONSES_OPTIONS, thinking: Switch = RESPONSES_EFFORT) -> None:
         """`options` are those that the engine heeds, under chat's names. A plan with any other is refused."""
         self._heeded, self._thinking = frozenset({*options, *ALWAYS_SENT}), thinking
 
@@ -112,7 +112,7 @@ def _end(response: _Response, named_status: str, reply: Reply) -> None:
     if response.usage:
         response.usage.note_in(reply)
     # vLLM ends with response.completed whatever the status.
-    status = response.status if named_status == COMPLETED and response.status else named_status
+    status = response.status if named_status == "completed" and response.status else named_status
     reason = response.incomplete_details and response.incomplete_details.reason
     reply.finish("length" if reason in ("max_output_tokens", "max_tokens") else reason or status)
     reply.done = True
@@ -137,7 +137,7 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
     return {"type": "function", "strict": False} | function  # Unless it says so, a tool is strict here and not on chat.
 
 
-def _items(message: Message) -> Iterator[dict[str, Any]]:
+def _items(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Calls and their results are items of their own."""
     role, content, calls = message["role"], message.get("content") or "", message.get("tool_calls", ())
     if role == "tool":

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from deadheat.engines.dialects import messages, responses
+from deadheat.engines.dialects.messages import SAMPLING, Messages
 from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
+from deadheat.engines.dialects.responses import RESPONSES_OPTIONS, Responses
 from deadheat.engines.dialects.thinking import IN_TEMPLATE
 from deadheat.loadgen.common.request import Api, Request
 from deadheat.loadgen.transport.dialect import Dialect, Framing
@@ -14,15 +15,15 @@ _OPTIONS = (
     *("top_logprobs", "frequency_penalty", "presence_penalty", "repetition_penalty", "skip_special_tokens", "user"),
 )
 _CHAT_OPTIONS = (*_OPTIONS, "chat_template_kwargs", "reasoning_effort", "parallel_tool_calls")
-_RESPONSES_OPTIONS = (
-    *responses.OPTIONS,
+_ON_RESPONSES = (
+    *RESPONSES_OPTIONS,
     *("top_k", "min_p", "stop", "frequency_penalty", "presence_penalty", "repetition_penalty", "chat_template_kwargs"),
 )
 _STANDARD: dict[Api, Dialect] = {
     "chat": OpenAIChat(options=_CHAT_OPTIONS, running_totals=True, thinking=IN_TEMPLATE),
     "completions": OpenAICompletions(options=_OPTIONS),
-    "responses": responses.Responses(options=_RESPONSES_OPTIONS, thinking=IN_TEMPLATE),
-    "messages": messages.Messages(options=messages.SAMPLING),
+    "responses": Responses(options=_ON_RESPONSES, thinking=IN_TEMPLATE),
+    "messages": Messages(options=SAMPLING),
 }
 
 

@@ -6,7 +6,6 @@ from typing import Any
 from msgspec import UNSET
 
 from deadheat.loadgen.common.request import Request
-from deadheat.loadgen.transport.terms import merge_patch
 
 Switch = Mapping[bool, dict[str, Any]]
 """The fields that turn reasoning on, and those that turn it off."""
@@ -21,4 +20,8 @@ MESSAGES_THINKING: Switch = {True: {"thinking": {"type": "adaptive"}}, False: {"
 
 def switched(body: dict[str, Any], request: Request, switch: Switch | None) -> dict[str, Any]:
     """With no `switch` the body stays as it is, which is how a plan that sets `thinking` comes to be refused."""
-    return body if request.thinking is UNSET or switch is None else merge_patch(body, switch[request.thinking])
+    if request.thinking is UNSET or switch is None:
+        return body
+    fields = switch[request.thinking].items()
+    # A table keeps what else the request has in it.
+    return body | {name: body.get(name, {}) | value if isinstance(value, dict) else value for name, value in fields}

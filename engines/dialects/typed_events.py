@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import msgspec
 
 from deadheat.loadgen.transport.dialect import StreamError
-from deadheat.loadgen.transport.framing import NamedEvent
 
 Event = TypeVar("Event")
 
@@ -18,8 +17,8 @@ def decoded(decode: Callable[[bytes], Event], event: bytes, telling: tuple[bytes
     try:
         return decode(event)
     except msgspec.DecodeError as error:
-        if isinstance(event, NamedEvent) and event.name in telling:
-            raise StreamError("malformed", f"unreadable {event.name.decode()} event ({error})") from None
+        if (name := getattr(event, "name", b"")) in telling:
+            raise StreamError("malformed", f"unreadable {name.decode()} event ({error})") from None
         raise
 
 

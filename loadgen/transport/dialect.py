@@ -22,7 +22,7 @@ FAILURE = re.compile(
 )
 """In a finish reason or an event's name. Servers make these up, for good ends as well, so no list could be whole."""
 
-COMPLETED = "completed"
+_COMPLETED = "completed"
 """The finish reason of a server that says the same of a reply that ended and of one that the cap cut off."""
 
 _MARKUP_TOKENS = 2
@@ -83,7 +83,7 @@ class Reply:
 
     def reason_under(self, cap: int) -> str | None:
         """Why the output ended, given the cap that it was asked to keep."""
-        is_cut_off = self.finish_reason == COMPLETED and (self.output_tokens or len(self.pieces)) >= cap
+        is_cut_off = self.finish_reason == _COMPLETED and (self.output_tokens or len(self.pieces)) >= cap
         return "length" if is_cut_off else self.finish_reason
 
     def settle(self) -> None:
