@@ -38,6 +38,13 @@ _FLAG_CHECKS = [
         "No server's prompt count was far from ours.",
         "Check its context limit, chat template and system prompt, and that the tokenizer is the model's.",
     ),
+    (
+        "thinking",
+        "still_reasoning",
+        "No entrant was seen to reason, as thinking = false asks.",
+        "Use the engine's own adapter, check that the model's template can turn reasoning off, or send the field "
+        "that it needs in extra_body.",
+    ),
     ("streaming", "buffered", "Tokens arrived one by one.", "Turn off buffering in any proxy on the way."),
     (
         "token_counts",
@@ -58,6 +65,8 @@ def run_checks(
         *_enough_requests(workload, steps),
     ]
     for name, flag, fine, advice in _FLAG_CHECKS:
+        if name == "thinking" and workload.thinking is not False:
+            continue
         faulty = list(dict.fromkeys(step.entrant for step in steps if flag in step.flags))
         message = f"{units.some(faulty)}: {FLAGS[flag]} {advice}" if faulty else fine
         checks.append(Check(name=name, workload=workload.name, passed=not faulty, message=message, entrants=faulty))
@@ -84,9 +93,11 @@ def _same_traffic(workload: Workload, steps: Sequence[Step], groups: Sequence[Se
 
 def _same_work(workload: Workload, entrants: Sequence[Entrant], groups: Sequence[Sequence[Sent]]) -> Iterator[Check]:
     records, sent = {entrant.id: entrant for entrant in entrants}, by_entrant(groups)
+    about_reasoning = workload.thinking is not None or any(key.startswith("first_answer") for key in workload.slo)
     compared = {}
     for first, second in work_pairs([entrant for entrant in entrants if entrant.id in sent]):
-        alike, lengths = count_alike(records[first], records[second]), compare_work(sent[first], sent[second])
+        alike = count_alike(records[first], records[second])
+        lengths = compare_work(sent[first], sent[second], about_reasoning=about_reasoning)
         compared[first, second] = [found for found in lengths if alike or found.what != "prompt"]
     unequal = {pair: [found for found in lengths if found.unequal] for pair, lengths in compared.items()}
     for pair, lengths in unequal.items():
@@ -123,6 +134,12 @@ def describe_unequal(first: str, second: str, found: MeanLengths) -> str:
             f"Unequal work: on the same {found.requests} requests {first} counted {found.first:,.0f} prompt "
             f"tokens each and {second} {found.second:,.0f}. Give both the same chat template and system "
             'prompt, or use api = "completions".'
+        )
+    if found.what == "reasoning":
+        return (
+            f"Unequal work: on the same {found.requests} requests {first} reasoned for {found.first:,.0f} tokens "
+            f"each and {second} for {found.second:,.0f}. Set `thinking` in the workload, and give both the same "
+            "chat template and a reasoning parser."
         )
     return (
         f"Unequal work: on the same {found.requests} requests {first} wrote {found.first:,.0f} tokens each "
