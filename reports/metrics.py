@@ -59,7 +59,9 @@ class LatencyMetric:
     in_words: str
     definition: str
     measure_ns: Callable[[Replies], Array] | None
-    """None for the gaps between chunks, which are pooled over requests."""
+    """None for the gaps between chunks, which are pooled over requests, and for a time of whole conversations."""
+    of_conversations: bool = False
+    """Whether it has one value for each conversation of several requests. Other workloads do not show it."""
     as_felt: str = ""
     """What it means to a user, as the title of its chart."""
     if_absent: Literal["skip", "whole_reply", "miss"] = "skip"
@@ -80,6 +82,15 @@ class LatencyMetric:
     def field(self) -> str:
         """Its name in a saved step, and in the table of requests."""
         return f"{self.name}_ms"
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether it is the gaps between chunks. Any other has a value beside each request."""
+        return not (self.measure_ns or self.of_conversations)
+
+    @property
+    def counted_in(self) -> str:
+        return "conversations" if self.of_conversations else "tokens" if self.is_pooled else "requests"
 
     def at(self, percentile: str) -> Metric:
         read = attrgetter(f"{self.field}.{percentile}")
@@ -153,6 +164,20 @@ _ROWS = [
         measure_ns=lambda replies: replies.duration_ns,
         headline=False,
         in_each_step=("p50",),
+    ),
+    LatencyMetric(
+        name="conversation",
+        label="Conversation",
+        title="Time for a whole conversation, with its pauses",
+        in_words="time for a whole conversation with its pauses",
+        as_felt="How long a whole task takes",
+        definition="From the start of a conversation's first turn to the end of its last reply. The user's pauses "
+        "between turns count. One that had a failed request, or had not ended when its step did, counts as "
+        "infinitely slow, and a percentile that falls among those has no figure.",
+        measure_ns=None,
+        of_conversations=True,
+        in_each_step=("p50", "p95"),
+        has_tail_chart=False,
     ),
 ]
 LATENCIES = {row.name: row for row in _ROWS}

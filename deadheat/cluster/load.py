@@ -106,7 +106,8 @@ def _read_clock(actor: Actor, node: str) -> Clock:
 
 
 def _on_our_clock(report: Progress, clock: Clock) -> Progress:
-    times = {name: getattr(report, name) for name in ("ramped_ns", "settled_ns", "last_end_ns")}
+    names = ("ramped_ns", "settled_ns", "conversations_settled_ns", "last_end_ns")
+    times = {name: getattr(report, name) for name in names}
     return dataclasses.replace(report, **{name: at_ns - clock.offset_ns for name, at_ns in times.items() if at_ns})
 
 

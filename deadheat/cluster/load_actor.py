@@ -34,7 +34,7 @@ class LoadActor:
         self._job: Job = payload.open(self._folder, self._held)
 
     def prepare(self) -> None:
-        claim_open_files(self._job.share(self._job.schedule.concurrency or 0))
+        claim_open_files(self._job.share(self._job.schedule.concurrency or 0) * self._job.fan_out)
         self._worker_group = self._step.enter_context(hire_processes([self._job], self._folder))
 
     def start(self, origin_ns: int) -> None:

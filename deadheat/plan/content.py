@@ -36,6 +36,7 @@ class ContentPlan(Table):
     encoding: str | None = None
 
     turns: Annotated[int, Field(ge=1, le=1000)] | None = None
+    fan_out: Annotated[int, Field(ge=1, le=limits.FAN_OUT)] | None = None
     think_s: Annotated[float, Field(ge=0, le=3600)] | None = None
     lora: Weights | None = None
     tools: list[dict[str, Any]] | None = None
@@ -56,12 +57,15 @@ class ContentPlan(Table):
     def _content_is_consistent(self) -> Self:
         if self.file:
             self.none_of(SYNTHETIC_KEYS, "with a file")
+            self.none_of(("fan_out",), "with a file, which has one message for each turn")
         else:
             self.none_of(("column", "reuse", "system", "shuffle"), "without a file")
         if not self.shared_prefix_tokens and not self.preset:
             self.none_of(("shared_prefix_groups",), "without shared_prefix_tokens")
         if not self.turns:
             self.none_of(("think_s",), "without turns")
+        if (self.turns or 1) == 1:
+            self.none_of(("fan_out",), "unless turns is 2 or more, as the first turn is always one call")
         if not self.tools:
             self.none_of(("tool_choice",), "without tools")
         return self

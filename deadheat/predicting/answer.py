@@ -29,6 +29,11 @@ def find_workload(summary: Summary, name: str | None) -> Workload:
 def answer(summary: Summary, question: Question, sample_of: Callable[[Step], Sample]) -> Predictions:
     if summary.provisional:
         raise InputError("This race has not ended, so it has no timing models. Finish it with `deadheat run --resume`.")
+    if question.workload.fan_out > 1:
+        raise InputError(
+            f"The workload {question.workload.name} has fan_out, and a timing model plays one call at a time. "
+            "Measure the other traffic with `deadheat run`."
+        )
     command, plan_table = measuring_race(summary, question)
     found = Predictions(
         traffic=str(question),

@@ -131,7 +131,9 @@ class ContentMaker:
             content = self._file(plan, plan.file) if plan.file else self._synthetic(plan)
         if (plan.turns or 1) > 1:
             pause = f", {plan.think_s:g} s apart" if plan.think_s else ""
-            content = dataclasses.replace(content, description=f"{content.description}, in {plan.turns} turns{pause}")
+            calls = f", each after the first as {plan.fan_out} calls at once" if (plan.fan_out or 1) > 1 else ""
+            turns = f"in {plan.turns} turns{pause}{calls}"
+            content = dataclasses.replace(content, description=f"{content.description}, {turns}")
         return _with_extras(content, plan)
 
     def _synthetic(self, plan: ContentPlan) -> Content:
@@ -159,6 +161,7 @@ class ContentMaker:
                 prefix_tokens=prefix,
                 prefix_groups=groups,
                 turns=turns,
+                fan_out=plan.fan_out or 1,
                 think_s=plan.think_s or 0.0,
             ),
             description=f"synthetic prose, {prompt} tokens in{shared} and {output} out",

@@ -70,7 +70,7 @@ def forecast(prepared: PreparedRace) -> Forecast:
 
 
 def guess_step(prepared: PreparedRace, workload: PreparedWorkload, load: Load) -> tuple[float, float]:
-    """The seconds and the requests of a listed step."""
+    """The seconds and the conversations of a listed step."""
     content, lifetime_s = workload.content, _guess_lifetime_s(prepared, workload)
     if content.trace:
         return content.trace_s / load.level + lifetime_s, 0
@@ -122,7 +122,9 @@ def _guess_rate_step_s(prepared: PreparedRace, workload: PreparedWorkload) -> fl
 
 
 def _guess_lifetime_s(prepared: PreparedRace, workload: PreparedWorkload) -> float:
-    return workload.content.mean_output * prepared.guessed_token_s
+    """Of a conversation. The calls of one turn are taken to run side by side."""
+    shape = workload.conversation
+    return shape.turns * workload.content.mean_output * prepared.guessed_token_s + shape.pauses_s
 
 
 def _guess_startup_s(entrant: PreparedEntrant, bare: bool) -> float:

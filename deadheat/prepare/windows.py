@@ -20,6 +20,9 @@ class Windows:
     max_seconds: float
     needed_requests: int
     """The fewest that can show whether the targets are met."""
+    needed_conversations: int = 0
+    """The same for targets on whole conversations."""
+    requests_a_conversation: float = 1.0
     step_s: float | None = None
     """What a budget can spare for one step, with its ramp and its tail."""
 
@@ -38,7 +41,8 @@ class Windows:
 
     @property
     def wanted_requests(self) -> int:
-        return max(self.needed_requests, self.min_requests or _REQUESTS)
+        for_conversations = math.ceil(self.needed_conversations * self.requests_a_conversation)
+        return max(self.needed_requests, for_conversations, self.min_requests or _REQUESTS)
 
     def listed(self, schedule: Schedule, lifetime_s: float) -> Schedule:
         if not schedule.seconds or self.seconds:
@@ -67,6 +71,7 @@ class Windows:
 
     def _judged(self, schedule: Schedule, seconds: float, requests: int) -> Schedule:
         least = max(requests, self.needed_requests)
+        schedule = replace(schedule, min_conversations=self.needed_conversations)
         return replace(schedule, seconds=seconds, min_requests=least, max_seconds=self.max_seconds)
 
     def _affordable_s(self, lifetime_s: float, share: float = 1) -> float:

@@ -12,6 +12,7 @@ from deadheat.loadgen.workloads.mix import WithPilot
 from deadheat.loadgen.workloads.traffic import Seeds, Traffic
 from deadheat.plan.workload import DEFAULT_SECONDS, WorkloadPlan
 from deadheat.prepare.content import Content, ContentMaker
+from deadheat.prepare.conversations import ConversationShape, check_targets
 from deadheat.prepare.windows import Windows
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.steps.targets import requests_for
@@ -34,13 +35,17 @@ class PreparedWorkload:
         self._maker = maker
         self.timeout_s, self.silence_timeout_s = plan.timeout_s, plan.silence_timeout_s
         self.lists_users = bool(plan.concurrency)
+        self.conversation, targets = ConversationShape.of(plan), parse_targets(plan.slo or {})
         self.windows = Windows(
             seconds=plan.seconds,
             min_requests=plan.min_requests,
             max_seconds=plan.max_seconds or _LONGEST_STEP_S,
-            needed_requests=requests_for(parse_targets(plan.slo or {})),
+            needed_requests=requests_for(targets),
+            needed_conversations=requests_for([target for target in targets if target.latency.of_conversations]),
+            requests_a_conversation=self.conversation.requests,
         )
         self.content = content = maker.make()
+        check_targets(name, plan, content, targets)
         self.as_listed = bare or bool(plan.requests)
         """Whether it sends the listed steps and no others: no scout, search, warm start or repeat."""
         is_steady = not (self.as_listed or content.trace or plan.shape in ("ramp", "spike"))
@@ -58,6 +63,8 @@ class PreparedWorkload:
             ignore_eos=maker.ignore_eos and content.has_lengths,
             synthetic=content.synthetic,
             shares_prefixes=content.shares_prefixes,
+            times_conversations=self.conversation.turns > 1,
+            fan_out=self.conversation.fan_out,
             tokenizer=maker.tokenizer.name,
             notes=list(content.notes),
             digest=content.digest or None,
@@ -81,7 +88,11 @@ class PreparedWorkload:
     @property
     def most_open(self) -> int:
         """The most users that a search or a scout may have."""
-        return min(self.demand.max_concurrency, self._plan.max_open or limits.STREAMS)
+        return self.users_within(min(self.demand.max_concurrency, self._plan.max_open or limits.STREAMS))
+
+    def users_within(self, open_requests: int) -> int:
+        """The most users who never have more requests than that open, or else one."""
+        return max(open_requests // self.conversation.fan_out, 1)
 
     def schedule(self, load: Load, seed: str, *, for_bill: bool = False) -> Schedule:
         plan = self._plan
@@ -89,6 +100,7 @@ class PreparedWorkload:
             return Schedule(arrivals=self.content.trace(load.level), max_open=plan.max_open)
         seconds = None if plan.requests else plan.seconds or DEFAULT_SECONDS
         steady = Schedule(seconds=seconds, requests=plan.requests, mean_output=self.content.mean_output)
+        steady = replace(steady, judges_conversations=self.windows.needed_conversations > 0)
         if load.is_closed:
             return replace(steady, concurrency=int(load.level))
         process = "poisson" if for_bill else plan.arrival or "poisson"
@@ -121,18 +133,21 @@ class PreparedWorkload:
         return spike(rate, plan.spike_factor or 4.0, *plan.spike_times, seconds) if plan.shape == "spike" else ()
 
     def _demand(self, content: Content, ignore_eos: bool) -> RequiredLimits:
-        plan = self._plan
+        """The plan counts users, and an engine counts requests."""
+        plan, fan_out = self._plan, self.conversation.fan_out
         if self.load_kind == "concurrency":
             top = int(self.levels[-1])
             most = plan.max_concurrency or min(4 * top if plan.slo else top, limits.STREAMS)
             if not (plan.lists_loads or self.as_listed):  # Engines with fixed slots could not hold all that may come.
                 most = plan.max_concurrency or _OPEN_LOOP_STREAMS
                 top = min(most, _USUAL_SLOTS)
+            top, most = top * fan_out, most * fan_out
         else:
-            most = plan.max_concurrency or _OPEN_LOOP_STREAMS
+            most = (plan.max_concurrency or _OPEN_LOOP_STREAMS) * fan_out
             arrivals = self.schedule(self.loads[-1], "").arrivals
-            open_at_once = (arrivals.peak_rate if arrivals else 1) * content.mean_output * GUESSED_TOKEN_S
-            top = min(max(math.ceil(2 * open_at_once), 4), plan.max_open or most)
+            requests_per_s = (arrivals.peak_rate if arrivals else 1) * self.conversation.requests
+            open_at_once = requests_per_s * content.mean_output * GUESSED_TOKEN_S
+            top = min(max(math.ceil(2 * open_at_once), 4 * fan_out), plan.max_open or most)
         return RequiredLimits(
             apis=frozenset({plan.api}),
             ignore_eos=ignore_eos,

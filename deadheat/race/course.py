@@ -186,7 +186,8 @@ class Course:
         """As many as a GPU usually takes, but no more than a slow engine could serve within a step."""
         workload = self.workload
         in_time = (self.workload.windows.longest_s * users / life_s for users, life_s in self.warm_up.items())
-        return min(_FIRST_USERS, *in_time, workload.demand.top_concurrency if workload.lists_users else math.inf)
+        listed = workload.users_within(workload.demand.top_concurrency) if workload.lists_users else math.inf
+        return min(_FIRST_USERS, *in_time, listed)
 
     def _knees(self, roles: Sequence[Role]) -> list[float]:
         """The load at which each earlier launch was cheapest or, if none passed, the lowest that it tried."""

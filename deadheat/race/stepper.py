@@ -76,7 +76,7 @@ class Stepper:
 
     def warm_up(self) -> RequestArray:
         """Send each replica a few unmeasured requests, the same for every entrant, and return the first one's."""
-        streams = min(_WARM_UP_STREAMS, self.workload.demand.top_concurrency)
+        streams = min(_WARM_UP_STREAMS, self.workload.users_within(self.workload.demand.top_concurrency))
         for destination in reversed(self._destinations):
             requests = self._warm(destination, Schedule(concurrency=streams, requests=streams))
         self.replicas.raise_if_dead()
@@ -197,6 +197,7 @@ class Stepper:
             balance=self.entrant.balance,
             traffic=self.workload.traffic(Seeds(self.seed, f"{self.seed}/{self.writer.run.salt}/{salt}"), schedule),
             schedule=schedule,
+            fan_out=self.workload.conversation.fan_out,
             timeout_s=self.workload.timeout_s,
             silence_timeout_s=self.workload.silence_timeout_s,
             workers=self._workers(schedule),
@@ -227,13 +228,17 @@ class Stepper:
         return name
 
     def _workers(self, schedule: Schedule) -> int:
-        per_second = (
-            schedule.arrivals.peak_rate if schedule.arrivals else (schedule.concurrency or 1) / self._lifetime_s
-        )
+        shape = self.workload.conversation
+        if schedule.arrivals:
+            per_second = schedule.arrivals.peak_rate * shape.requests
+        else:
+            per_second = (schedule.concurrency or 1) * shape.requests / shape.turns / self._lifetime_s
         cores = self.sender.machines.load_cores(self.sender.cpus)
         needed = workers_needed(per_second * self.workload.content.mean_output, per_second, cores)
         wanted = self.sender.workers or min(needed * self._workers_factor, cores)
-        return min(count for count in (wanted, schedule.concurrency, schedule.requests, schedule.max_open) if count)
+        # Each worker has its own share of max_open, which should hold all the calls of a turn.
+        shares = schedule.max_open and self.workload.users_within(schedule.max_open)
+        return min(count for count in (wanted, schedule.concurrency, schedule.requests, shares) if count)
 
     def _review(self, record: StepRecord, result: StepResult) -> None:
         if result.interrupted:

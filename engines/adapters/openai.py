@@ -15,7 +15,7 @@ class OpenAI(Adapter):
     # Each engine's metrics bear its name, so whichever is behind the url can be read.
     metrics = {
         quantity: tuple(name for engine in (Vllm, Tgi, Sglang, LlamaCpp) for name in engine.metrics.get(quantity, ()))
-        for quantity in Vllm.metrics
+        for quantity in Vllm.metrics | Sglang.metrics
     }
     zero_beside = Sglang.zero_beside
     gauge_lag_s = None  # It may have other users, and never be idle.

@@ -94,6 +94,7 @@ class Sglang(Adapter):
         "preemptions": ("sglang:num_retracted_requests_total",),
         "queue_s": ("sglang:queue_time_seconds_sum",),
         "queued": ("sglang:queue_time_seconds_count",),
+        "tokens_per_pass": ("sglang:spec_accept_length",),
     }
     zero_beside = {
         "prefix_hits": "sglang:prompt_tokens_total",

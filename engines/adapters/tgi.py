@@ -97,6 +97,9 @@ class Tgi(Adapter):
         "waiting": ("tgi_queue_size",),
         "queue_s": ("tgi_request_queue_duration_sum",),
         "queued": ("tgi_request_queue_duration_count",),
+        # Despite its name, this has a value for each pass of each request: the tokens that it got beyond one.
+        "drafts": ("tgi_request_skipped_tokens_count",),
+        "accepted_tokens": ("tgi_request_skipped_tokens_sum",),
     }
     gauge_lag_s = 0.5  # A batch in prefill shows in neither gauge.
     symptoms = (

@@ -95,6 +95,9 @@ class Vllm(Adapter):
         "preemptions": ("vllm:num_preemptions_total",),
         "queue_s": ("vllm:request_queue_time_seconds_sum",),
         "queued": ("vllm:request_queue_time_seconds_count",),
+        "drafts": ("vllm:spec_decode_num_drafts_total",),
+        "drafted_tokens": ("vllm:spec_decode_num_draft_tokens_total",),
+        "accepted_tokens": ("vllm:spec_decode_num_accepted_tokens_total",),
     }
     symptoms = (
         Symptom(

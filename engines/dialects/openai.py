@@ -26,6 +26,14 @@ class _Choice(msgspec.Struct, gc=False):
 
 class _Timings(msgspec.Struct, gc=False):
     cache_n: Count | None = None
+    draft_n: Count | None = None
+    draft_n_accepted: Count | None = None
+
+    def note_in(self, reply: Reply) -> None:
+        if reply.cached_tokens is None:  # Older llama.cpp has its cache hits only here.
+            reply.cached_tokens = self.cache_n
+        if self.draft_n:
+            reply.drafted_tokens, reply.accepted_tokens = self.draft_n, self.draft_n_accepted
 
 
 class _Chunk(msgspec.Struct, gc=False):
@@ -63,8 +71,8 @@ class _OpenAI:
             raise stream_error(chunk.error)
         if chunk.usage:
             chunk.usage.note_in(reply)
-        if chunk.timings and reply.cached_tokens is None:  # Older llama.cpp has its cache hits only here.
-            reply.cached_tokens = chunk.timings.cache_n
+        if chunk.timings:
+            chunk.timings.note_in(reply)
         if not chunk.choices:
             if not chunk.usage:
                 _raise_if_error(msgspec.json.decode(event))

@@ -81,6 +81,8 @@ def read_metrics(exposition: str, metrics: Metrics, model: str, zero_beside: Sig
 
 
 def _total(quantity: Quantity, parts: Sequence[float]) -> float:
+    if quantity == "tokens_per_pass":  # A part that has checked no draft yet says zero.
+        return fmean([part for part in parts if part] or [0])
     return fmean(parts) if quantity == "kv_cache" else sum(parts)
 
 

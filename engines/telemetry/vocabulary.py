@@ -8,8 +8,9 @@ from typing import Literal
 import msgspec
 
 Quantity = Literal[
-    "running", "waiting", "kv_cache", "prefix_hits", "prefix_queries", "preemptions", "queue_s", "queued"
-]
+    "running", "waiting", "kv_cache", "prefix_hits", "prefix_queries", "preemptions", "queue_s", "queued",
+    "drafts", "drafted_tokens", "accepted_tokens", "tokens_per_pass",
+]  # fmt: skip
 """The fields of a ServerSample that an adapter can name a metric for."""
 
 
@@ -29,6 +30,12 @@ class ServerSample(Sample, kw_only=True):
     queue_s: float | None = None
     queued: float | None = None
     """The number of requests whose waits add up to `queue_s`."""
+    drafts: float | None = None
+    """How often speculation's guesses for a request were checked."""
+    drafted_tokens: float | None = None
+    accepted_tokens: float | None = None
+    tokens_per_pass: float | None = None
+    """Not a total: what a request has lately got from each check, with the one token that any pass writes."""
 
 
 class CardSample(msgspec.Struct, kw_only=True, omit_defaults=True):

@@ -48,6 +48,12 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     # A field that is UNSET is left out of the digest, which so stays the same from one release to the next.
     inputs: tuple[str, ...] | UnsetType = UNSET
     """The texts to embed, or the documents to rank against the query in `prompt`."""
+    call: int | UnsetType = UNSET
+    """From 1, if it is a further call of the same turn as the request before it, and is sent together with that."""
+
+    @property
+    def call_number(self) -> int:
+        return 0 if self.call is UNSET else self.call
 
     @property
     def messages(self) -> list[Message]:

@@ -40,7 +40,11 @@ class Schedule:
     requests: int | None = None
     min_requests: int = 0
     """The window stays open until so many have begun in it, for at most `max_seconds`."""
+    min_conversations: int = 0
+    """The same for conversations of several requests."""
     max_seconds: float = 0.0
+    judges_conversations: bool = False
+    """Whether the tail lasts until the window's conversations have ended, however long they take."""
     max_open: int | None = None
     """A cap of the user's own on open requests. The wait for it counts in their latency."""
     mean_output: float | None = None

@@ -39,8 +39,10 @@ class Reply:
 
     __slots__ = (
         "_tagged_length",
+        "accepted_tokens",
         "cached_tokens",
         "done",
+        "drafted_tokens",
         "finish_reason",
         "held_back",
         "opened_in_prompt",
@@ -59,6 +61,8 @@ class Reply:
         self.cached_tokens: int | None = None
         self.output_tokens: int | None = None  # the server's latest total, never a sum of ours
         self.reasoning_tokens: int | None = None  # of the output, by the server's count
+        self.drafted_tokens: int | None = None  # guessed ahead by speculation
+        self.accepted_tokens: int | None = None  # of those
         self.held_back = False  # it opened with a tool call or a summary, which come some tokens late
         self.opened_in_prompt = False  # its reasoning had only a closing tag
         self._tagged_length = 0

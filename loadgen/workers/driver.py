@@ -14,6 +14,7 @@ from deadheat.loadgen.transport.poller import Poller
 from deadheat.loadgen.transport.pool import Pool
 from deadheat.loadgen.transport.readers.stamps import KERNEL_STAMPS
 from deadheat.loadgen.workers.balance import Balancer
+from deadheat.loadgen.workers.conversations import Conversations
 from deadheat.loadgen.workers.job import Job, Progress
 from deadheat.loadgen.workers.open_request import OpenRequest
 from deadheat.loadgen.workers.spool import append_row
@@ -32,9 +33,10 @@ class Driver:
         closed = job.schedule.concurrency is not None
         # A ring sees an end a few milliseconds late, which would count in the latency of a request that waits for it.
         waits_for_ends = not closed and bool(job.schedule.max_open or job.traffic.conversation(0)[1:])
-        is_crowd = job.ring_from is not None and opened_ahead >= job.ring_from
+        waits_for_ends |= job.schedule.judges_conversations
+        is_crowd = job.ring_from is not None and opened_ahead * job.fan_out >= job.ring_from
         self.poller = Poller(ring=is_crowd and not waits_for_ends)
-        each = math.ceil(spares / len(job.destinations))
+        each = math.ceil(min(spares * job.fan_out, _MOST_SPARES) / len(job.destinations))
         least = int(len(job.destinations) > 1)  # A user who moves to another replica has no connection to bring.
         self.pools = [
             Pool(
@@ -53,6 +55,7 @@ class Driver:
         self._made: deque[OpenRequest] = deque()
         self._open: dict[OpenRequest, None] = {}  # oldest first
         self._held: deque[OpenRequest] = deque()  # by max_open
+        self._under_way = Conversations(job)
         self._max_open = job.share(job.schedule.max_open) if job.schedule.max_open else math.inf
         self._conversations = self._begun = self._ended = self._failed = self._unanswered = self._last_end_ns = 0
         self._ramped_ns: int | None = None
@@ -68,7 +71,8 @@ class Driver:
     async def prepare(self) -> None:
         while len(self._made) < self._opened_ahead and self._make_one():
             pass
-        await asyncio.gather(*(pool.fill(math.ceil(self._opened_ahead / len(self.pools))) for pool in self.pools))
+        each = math.ceil(self._opened_ahead * self._job.fan_out / len(self.pools))
+        await asyncio.gather(*(pool.fill(each) for pool in self.pools))
 
     def start(self, origin_ns: int) -> None:
         raise NotImplementedError
@@ -92,6 +96,8 @@ class Driver:
             unanswered=self._unanswered,
             ramped_ns=self._ramped_ns,
             settled_ns=oldest.start_ns if oldest else self.poller.looked_ns,
+            conversations_begun=self._under_way.begun,
+            conversations_settled_ns=self._under_way.oldest_ns or self.poller.looked_ns,
             last_end_ns=self._last_end_ns,
             clock_steps=self.poller.clock.steps,
             kernel_stamps=KERNEL_STAMPS,
@@ -118,6 +124,8 @@ class Driver:
     def _begin(self, open_request: OpenRequest, due_ns: int) -> None:
         open_request.start_ns = due_ns
         self._begun += 1
+        if not open_request.turn and len(open_request.conversation) > 1:
+            self._under_way.begin(open_request.index, due_ns)
         if not self._first or open_request.index == self._first.index:
             self._first = open_request
         self._open[open_request] = None
@@ -140,13 +148,21 @@ class Driver:
         self.poller.backlog.add_chore(partial(self._save, open_request, end_ns))
         if self._held:
             self.poller.call_at(end_ns, partial(self._take_off, self._held.popleft(), end_ns))
-        if (turn := open_request.turn + 1) < len(open_request.conversation):
-            following = OpenRequest(self._job, open_request.index, open_request.conversation, turn)
-            due_ns = end_ns + int(following.request.think_s * 1e9)
-            self.poller.call_at(due_ns, partial(self._begin, following, due_ns))
-        else:
+        if len(open_request.conversation) == 1:
+            self._turn_ended(open_request, end_ns, [])
+        elif turn_end_ns := self._under_way.call_ended(open_request, end_ns):
+            self._turn_ended(open_request, turn_end_ns, self._under_way.next_turn(open_request))
+
+    def _turn_ended(self, last: OpenRequest, end_ns: int, following: list[OpenRequest]) -> None:
+        for call in following:
+            due_ns = end_ns + int(call.request.think_s * 1e9)
+            self.poller.call_at(due_ns, partial(self._begin, call, due_ns))
+        if not following:
             self._conversations -= 1
-            self._conversation_ended(open_request, end_ns)
+            self._conversation_ended(last, end_ns)
+
+    def _is_of_the_first(self, open_request: OpenRequest) -> bool:
+        return self._first is not None and open_request.index == self._first.index
 
     def _save(self, open_request: OpenRequest, end_ns: int) -> None:
         append_row(self._spool, open_request.row(end_ns))
@@ -180,7 +196,7 @@ class Driver:
     def _free_again(self, last: OpenRequest, end_ns: int) -> int:
         """When the user of a timed closed loop, whose conversation this ended, begins the next."""
         assert self._stagger
-        if last is self._first:
+        if self._is_of_the_first(last):
             self._stagger.first_ended(end_ns)
         self._ramp_moved(end_ns)
         return end_ns + (_REST_AFTER_FAILURE_NS if last.response.error else 0)
@@ -256,7 +272,7 @@ class OpenLoop(Driver):
         self._await_next()
 
     def _conversation_ended(self, last: OpenRequest, end_ns: int) -> None:
-        if last is self._first:
+        if self._is_of_the_first(last):
             self._ramped_ns = end_ns
         self._finish_if_done()
 

@@ -15,6 +15,8 @@ class Job:
     traffic: Traffic
     schedule: Schedule
     balance: Balance = "round_robin"
+    fan_out: int = 1
+    """The most requests that one conversation has open at once."""
     timeout_s: float = 300.0
     silence_timeout_s: float | None = None
     keep_text: bool = False
@@ -43,6 +45,10 @@ class Progress:
     """When the load was fully on and one request had lived out its life."""
     settled_ns: int = 0
     """Every request that began before this has ended."""
+    conversations_begun: int = 0
+    """Those of several requests."""
+    conversations_settled_ns: int = 0
+    """Every conversation that began before this has ended, or has had a failure."""
     last_end_ns: int = 0
     finished: bool = False
     """The worker has stopped, and all its rows are in its spool."""

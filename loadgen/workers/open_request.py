@@ -30,31 +30,29 @@ class OpenRequest:
         "conversation",
         "index",
         "replica",
+        "request",
         "response",
         "start_ns",
         "turn",
     )
 
-    def __init__(self, job: Job, index: int, conversation: list[Request], turn: int = 0) -> None:
-        """Does all that can be done ahead, so that sending is only a write."""
-        self.index, self.conversation, self.turn = index, conversation, turn
+    def __init__(self, job: Job, index: int, conversation: list[Request], turn: int = 0, place: int = 0) -> None:
+        """Does all that can be done ahead, so that sending is only a write. It is at `place` in the conversation."""
+        self.index, self.conversation, self.turn, self.request = index, conversation, turn, conversation[place]
         self.response = Response(job.destinations[0].dialect)
         self.replica = self.start_ns = self._ready_ns = self._lag_ns = 0
         self._job = job
-        self._body = job.destinations[0].body(conversation[turn])
+        self._body = job.destinations[0].body(self.request)
         self._sent_ns: int | None = None
         self._pool: Pool | None = None
         self._connection: Connection | None = None
         self._deadline: asyncio.TimerHandle | None = None
 
     @property
-    def request(self) -> Request:
-        return self.conversation[self.turn]
-
-    @property
     def progress(self) -> float:
         """The share of its conversation that has been written."""
-        return (self.turn + min(len(self.response.chunk_ns) / self.request.max_tokens, 1)) / len(self.conversation)
+        turns = sum(not request.call_number for request in self.conversation)
+        return (self.turn + min(len(self.response.chunk_ns) / self.request.max_tokens, 1)) / turns
 
     def went_unanswered(self, end_ns: int) -> bool:
         """A refusal is an answer, and so is a reply that was still coming when its time ran out."""
@@ -88,6 +86,8 @@ class OpenRequest:
         return Row(
             index=self.index,
             turn=self.turn,
+            call=request.call_number,
+            conversation_requests=len(self.conversation),
             part=request.part,
             digest=request.digest(),
             status="failed" if error else ending,
@@ -105,6 +105,8 @@ class OpenRequest:
             prompt_tokens=reply.prompt_tokens,
             cached_tokens=reply.cached_tokens,
             output_tokens=output_tokens,
+            drafted_tokens=reply.drafted_tokens,
+            accepted_tokens=reply.accepted_tokens,
             reasoning_chunks=reply.reasoning_pieces,
             reasoning_tokens=reply.reasoning_tokens,
             opened_in_prompt=reply.opened_in_prompt,

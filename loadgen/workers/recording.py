@@ -19,6 +19,8 @@ SCHEMA = pa.schema(
     {
         "index": pa.int64(),
         "turn": pa.int32(),
+        "call": pa.int32(),
+        "conversation_requests": pa.int32(),
         "part": pa.string(),
         "digest": pa.uint64(),
         "status": pa.string(),
@@ -37,6 +39,8 @@ SCHEMA = pa.schema(
         "cached_tokens": pa.int32(),
         "output_tokens": pa.int32(),
         "estimated": pa.bool_(),
+        "drafted_tokens": pa.int32(),
+        "accepted_tokens": pa.int32(),
         "reasoning_chunks": pa.int32(),
         "reasoning_tokens": pa.int32(),
         "opened_in_prompt": pa.bool_(),
@@ -47,7 +51,10 @@ SCHEMA = pa.schema(
         "text": pa.string(),
     }
 )
-_LATER_COLUMNS = ("reasoning_tokens", "opened_in_prompt", "held_back", "streamed_bytes")  # Older files lack them.
+_LATER_COLUMNS = (  # Older files lack them.
+    *("reasoning_tokens", "opened_in_prompt", "held_back", "streamed_bytes"),
+    *("call", "conversation_requests", "drafted_tokens", "accepted_tokens"),
+)
 _GROUP_ROWS = 512
 _MESSAGE_CHARACTERS = 600
 

@@ -13,6 +13,8 @@ class Row(msgspec.Struct, array_like=True, gc=False, kw_only=True):
 
     index: int
     turn: int = 0
+    call: int = 0
+    conversation_requests: int = 1
     part: str | None = None
     digest: int = 0
     status: Literal["ok", "failed", "cancelled"] = "ok"
@@ -31,6 +33,8 @@ class Row(msgspec.Struct, array_like=True, gc=False, kw_only=True):
     cached_tokens: int | None = None
     output_tokens: int | None = None
     estimated: bool = False
+    drafted_tokens: int | None = None
+    accepted_tokens: int | None = None
     reasoning_chunks: int = 0
     reasoning_tokens: int | None = None
     opened_in_prompt: bool = False

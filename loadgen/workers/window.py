@@ -11,10 +11,10 @@ class Window:
         self._schedule, self._origin_ns = schedule, origin_ns
         self._start_ns = None if schedule.seconds else origin_ns
         self._end_ns: int | None = None
-        self._begun_before = 0
+        self._begun_before = self._conversations_before = 0
         self._extended = False
         self.settled = False
-        """Every request that overlaps the window has ended."""
+        """Every request that overlaps the window has ended, and no conversation is still waited for."""
 
     def observe(self, workers: Sequence[Progress], now_ns: int) -> None:
         schedule = self._schedule
@@ -23,20 +23,30 @@ class Window:
                 self._end_ns = max(worker.last_end_ns for worker in workers)
             return
         begun = sum(worker.begun for worker in workers)
+        conversations = sum(worker.conversations_begun for worker in workers)
         if self._start_ns is None:
             ramped = [worker.ramped_ns for worker in workers if worker.ramped_ns]
             if len(ramped) < len(workers):
                 return
-            self._start_ns, self._begun_before = max(ramped), begun
+            self._start_ns, self._begun_before, self._conversations_before = max(ramped), begun, conversations
         if self._end_ns is None:
             soonest_ns = self._start_ns + int(schedule.seconds * 1e9)
             latest_ns = max(soonest_ns, self._start_ns + int(schedule.max_seconds * 1e9))
-            if now_ns >= soonest_ns and begun - self._begun_before >= schedule.min_requests:
+            has_requests = begun - self._begun_before >= schedule.min_requests
+            has_conversations = conversations - self._conversations_before >= schedule.min_conversations
+            if now_ns >= soonest_ns and has_requests and has_conversations:
                 self._end_ns = min(now_ns, latest_ns) if self._extended else soonest_ns
             elif now_ns >= latest_ns:
                 self._end_ns = latest_ns
             self._extended = now_ns >= soonest_ns
-        self.settled = self._end_ns is not None and all(w.settled_ns >= self._end_ns for w in workers)
+        self.settled = self._end_ns is not None and self._has_settled(workers, self._end_ns, now_ns)
+
+    def _has_settled(self, workers: Sequence[Progress], end_ns: int, now_ns: int) -> bool:
+        """Behind a growing queue a conversation takes very long, so only a target on it is worth the whole wait."""
+        is_patient = self._schedule.judges_conversations or now_ns - end_ns < end_ns - self._origin_ns
+        if is_patient and any(worker.conversations_settled_ns < end_ns for worker in workers):
+            return False
+        return all(worker.settled_ns >= end_ns for worker in workers)
 
     @property
     def phase(self) -> str:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from random import Random
 
+from msgspec.structs import replace
+
 from deadheat.loadgen.common.lengths import Lengths
 from deadheat.loadgen.common.request import Api, Message, Request
 from deadheat.loadgen.workloads.prose import Passage, Prose
@@ -23,6 +25,8 @@ class SyntheticTraffic:
     prefix_groups: int = 1
     turns: int = 1
     think_s: float = 0.0
+    fan_out: int = 1
+    """The calls in each turn after the first. The history goes on from the first of them."""
 
     def conversation(self, index: int) -> list[Request]:
         seed = self.seeds.text
@@ -48,9 +52,23 @@ class SyntheticTraffic:
                 think_s=self.think_s if turn else 0.0,
             )
             requests.append(request)
+            if turn and self.fan_out > 1:
+                requests += (self._beside(request, total - own, index, turn, call) for call in range(1, self.fan_out))
             if turn + 1 < self.turns:  # A scripted reply, as engines' own replies would part their histories.
                 history.append(
                     {"role": "assistant", "content": self.prose.write([Passage(f"{seed}/{key}/reply", cap)])}
                 )
                 total += cap
         return requests
+
+    def _beside(self, first: Request, history_tokens: int, index: int, turn: int, call: int) -> Request:
+        """A further call of a turn: the same history, with a last message and a cap of its own."""
+        own = self.prompt_tokens.deal(f"{self.seeds.lengths}/prompt/{turn}/{call}", index) - self.prefix_tokens
+        text = self.prose.write([Passage(f"{self.seeds.text}/{index}/{turn}/{call}", own)], self.api)
+        return replace(
+            first,
+            prompt=[*first.messages[:-1], {"role": "user", "content": text}],
+            prompt_tokens=history_tokens + own,
+            max_tokens=self.output_tokens.deal(f"{self.seeds.lengths}/output/{turn}/{call}", index),
+            call=call,
+        )

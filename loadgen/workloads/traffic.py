@@ -10,7 +10,7 @@ class Traffic(Protocol):
     """Pickled on its way to each load worker, so that any of them can make any request."""
 
     def conversation(self, index: int) -> list[Request]:
-        """The requests of one user, each sent after the reply to the one before. Usually just one."""
+        """The requests of one user, in order. Each turn is sent after the replies to the last. Usually just one."""
 
 
 @dataclass(frozen=True)

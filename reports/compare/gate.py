@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from itertools import product
 
+from deadheat.loadgen.common.errors import InputError
 from deadheat.reports.compare.accuracy import Examined, judge_accuracy
 from deadheat.reports.compare.changes import find_changes
 from deadheat.reports.compare.latency import describe_loads, judge_latencies
-from deadheat.reports.compare.limits import TOLERANCE, Share, read_fail_on, read_tolerance
+from deadheat.reports.compare.limits import TOLERANCE, LatencyLimit, Share, read_fail_on, read_tolerance
 from deadheat.reports.compare.pairs import pair_entrants, pair_workloads, side_of
 from deadheat.reports.compare.primary import judge_primary
 from deadheat.reports.compare.samples import Samples, find_samples
 from deadheat.reports.compare.values import Comparison, Shift
 from deadheat.reports.fairness.rivals import primary_metric
+from deadheat.reports.metrics import LATENCIES
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.summary import INTACT_FILES, Summary
 
@@ -22,6 +24,7 @@ def compare(
     tolerance, limits = read_tolerance(tolerance), read_fail_on(fail_on or {})
     workloads, entrants = pair_workloads(old.summary, new.summary), pair_entrants(old.summary, new.summary)
     kept = [(before, after) for before, after in entrants if after]
+    limits_of = _limits_by_workload(old.summary, limits)
     found = Comparison(
         margin=new.summary.margin,
         tolerance=tolerance,
@@ -52,7 +55,7 @@ def compare(
     repeated = sum(samples.is_repeated for _, every in sampled for samples in every)
     comparisons = max(1, len(limits) * repeated)
     for subject, every in sampled:
-        judge_latencies(found, subject, every, limits, comparisons)
+        judge_latencies(found, subject, every, limits_of[subject.workload], comparisons)
         found.described += describe_loads(subject, every, limits, comparisons, found.margin)
     outcomes = {shift.outcome for shift in found.gated}
     if "regression" in outcomes:
@@ -60,6 +63,17 @@ def compare(
     elif "unknown" not in outcomes:
         found.outcome = "pass"
     return found
+
+
+def _limits_by_workload(old: Summary, limits: list[LatencyLimit]) -> dict[str, list[LatencyLimit]]:
+    """A limit on conversations does not concern a workload that has none."""
+    of_requests = [limit for limit in limits if not LATENCIES[limit.latency].of_conversations]
+    if of_requests != limits and not any(workload.times_conversations for workload in old.workloads):
+        raise InputError(
+            "The gate cannot fail on conversations, as the old run timed none. "
+            "Race it again with turns of 2 or more, or fail on e2e."
+        )
+    return {workload.name: limits if workload.times_conversations else of_requests for workload in old.workloads}
 
 
 def _damage(summary: Summary, workload: str, entrant: str, run: str) -> Reason | None:

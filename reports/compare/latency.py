@@ -6,8 +6,9 @@ from deadheat.reports.compare.limits import LatencyLimit
 from deadheat.reports.compare.movement import Movement
 from deadheat.reports.compare.samples import CAPACITY, Samples
 from deadheat.reports.compare.values import Comparison, Shift
-from deadheat.reports.metrics import LATENCIES
+from deadheat.reports.metrics import LATENCIES, metric_at
 from deadheat.reports.steps.bracket import few_errors
+from deadheat.reports.steps.percentiles import is_unsure
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.verdict.faults import obstacle
 
@@ -98,7 +99,7 @@ def _is_suspect(moved: Movement, samples: Samples, limit: LatencyLimit, by_load:
     if limit.percentile == "p50":
         return doubled or in_every_round
     steps = (*samples.old.deciding, *samples.new.deciding)
-    if not moved.is_repeated or any(limit.percentile in step.unsure_percentiles for step in steps):
+    if not moved.is_repeated or any(is_unsure(step, metric_at(limit.metric)) for step in steps):
         return False
     return doubled or (in_every_round and moved.is_surely_above(by_load, 1))
 

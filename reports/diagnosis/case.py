@@ -10,7 +10,7 @@ from deadheat.reports.diagnosis.tried import Tried, found_no_better, settings_of
 from deadheat.reports.store.readings import Finding
 from deadheat.reports.store.run import Entrant, Launch, Workload
 from deadheat.reports.store.summary import Step
-from deadheat.reports.store.verdicts import Capacity
+from deadheat.reports.store.verdicts import Capacity, Verdict
 
 # No CPU can show whether these help, so they are offered to any engine on a GPU that takes them.
 _FOR_A_GPU = ("memory_share", "kv_dtype", "quantization", "tensor_parallel")
@@ -33,6 +33,8 @@ class Case:
     steps: Sequence[Step]
     """By rising load, up to the one that ended its capacity. Any engine looks ill far beyond that."""
     tried: Sequence[Tried] = ()
+    without_speculation: Verdict | None = None
+    """If it speculates: against the same engine set up without that."""
 
     def setting(self, name: str) -> Any:
         return settings_of(self.launch).get(name)

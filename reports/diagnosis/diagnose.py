@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from deadheat.reports.diagnosis import hardware, limits, measurement
+from deadheat.reports.diagnosis import hardware, limits, measurement, speculation
 from deadheat.reports.diagnosis.case import Case
 from deadheat.reports.diagnosis.tried import tried_beside
 from deadheat.reports.steps.bracket import curve
@@ -18,6 +18,8 @@ _RULES = (
     limits.sequence_cap,
     limits.prefix_caching_off,
     limits.queueing,
+    speculation.costs_more,
+    speculation.drafts_rejected,
     hardware.interconnect,
     hardware.front_end_bound,
     hardware.memory_bound,
@@ -61,6 +63,7 @@ def _cases(summary: Summary) -> Iterator[list[Case]]:
     for workload in summary.workloads:
         for entrant in summary.entrants:
             cases, tried = [], list(tried_beside(entrant, workload.name, summary))
+            without_speculation = speculation.verdict_without_speculation(entrant, workload.name, summary)
             for launch in launches[entrant.id]:
                 key = entrant.id, workload.name, launch.round
                 capacity = capacities.get(key)
@@ -68,7 +71,13 @@ def _cases(summary: Summary) -> Iterator[list[Case]]:
                 if own := [step for step in curve(steps[key]) if not end or step.load.level <= end]:
                     cases.append(
                         Case(
-                            entrant=entrant, workload=workload, launch=launch, capacity=capacity, steps=own, tried=tried
+                            entrant=entrant,
+                            workload=workload,
+                            launch=launch,
+                            capacity=capacity,
+                            steps=own,
+                            tried=tried,
+                            without_speculation=without_speculation,
                         )
                     )
             yield cases

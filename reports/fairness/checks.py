@@ -106,9 +106,12 @@ def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Chec
         launches[step.entrant, step.round].append(step)
     ends = (end for own in launches.values() for end in bracket(curve(own)) if end)
     faulty = list(dict.fromkeys(end.entrant for end in ends if not is_sure(end)))
-    needed = requests_for(parse_targets(workload.slo))
+    targets = parse_targets(workload.slo)
+    needed = f"{requests_for(targets)} requests"
+    if conversations := requests_for([target for target in targets if target.latency.of_conversations]):
+        needed += f" and {conversations} conversations"
     message = (
-        f"{units.some(faulty)}: a step that brackets capacity had under the {needed} requests that the targets need, "
+        f"{units.some(faulty)}: a step that brackets capacity had under the {needed} that the targets need, "
         "or tokens that were buffered or not streamed. Raise max_seconds, shorten the requests, or "
         "choose a lower percentile."
         if faulty

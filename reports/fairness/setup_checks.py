@@ -15,7 +15,7 @@ Result = tuple[str, list[str], str, str]
 
 
 def check_setup(run: Run, workload: Workload, steps: Sequence[Step]) -> list[Check]:
-    results = [*_settings(run), *_speculation(run, workload), *_nodes(run)]
+    results = [*_settings(run), *_speculation(run, workload, steps), *_nodes(run)]
     if len(run.entrants) > 1:
         results += [*_chunks(steps), *_fields(run, workload), *_hardware(run), *_servers(run)]
     elif run.entrants[0].replicas > 1:
@@ -57,14 +57,15 @@ def _fields(run: Run, workload: Workload) -> Iterator[Result]:
         )
 
 
-def _speculation(run: Run, workload: Workload) -> Iterator[Result]:
+def _speculation(run: Run, workload: Workload, steps: Sequence[Step]) -> Iterator[Result]:
     on = (
         launch
         for launch in run.launches
         for o in launch.settings
         if o.name == "speculation" and (o.sent or o.effective)
     )
-    if (names := list(dict.fromkeys(launch.entrant for launch in on))) and workload.synthetic:
+    seen = (step.entrant for step in steps if step.speculation)
+    if (names := list(dict.fromkeys([*(launch.entrant for launch in on), *seen]))) and workload.synthetic:
         yield (
             "speculation",
             names,

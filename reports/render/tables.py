@@ -14,7 +14,7 @@ from deadheat.reports.store.summary import Latency, Step, Summary
 
 _COUNTS = dict.fromkeys(
     ("sent_ns", "prompt_tokens_sent", "prompt_tokens", "cached_tokens", "max_tokens", "output_tokens"), pa.int64()
-)
+) | dict.fromkeys(("call", "conversation_requests", "drafted_tokens", "accepted_tokens"), pa.int64())
 
 
 def _fits_a_cell(kind: Any) -> bool:
@@ -38,9 +38,12 @@ def _place(step: Step | StepRecord, rounds: Rounds) -> dict[str, Any]:
     }
 
 
-def step_row(step: Step, rounds: Rounds) -> dict[str, Any]:
+def step_row(step: Step, rounds: Rounds, summary: Summary) -> dict[str, Any]:
+    has_conversations = any(workload.times_conversations for workload in summary.workloads)
     row = {"id": step.id} | _place(step, rounds) | msgspec.structs.asdict(step.requests)
     for name, value in msgspec.structs.asdict(step).items():
+        if name == "conversation_ms" and not has_conversations:
+            continue
         if isinstance(value, Latency):
             latency, figures = name.removesuffix("_ms"), msgspec.structs.asdict(value)
             row[f"{latency}_n"] = figures.pop("n")
@@ -53,7 +56,7 @@ def step_row(step: Step, rounds: Rounds) -> dict[str, Any]:
 
 def step_rows(summary: Summary) -> list[dict[str, Any]]:
     rounds = Rounds(summary.launches)
-    return [step_row(step, rounds) for step in summary.steps if step.status != "superseded"]
+    return [step_row(step, rounds, summary) for step in summary.steps if step.status != "superseded"]
 
 
 def steps_table(summary: Summary) -> pa.Table:

@@ -19,7 +19,7 @@ def backlog_grew(requests: RequestArray, record: StepRecord, workload: Workload,
         if is_by_chance:
             return False
     waits_grew = _waits_grew(requests[requests["ok"] & requests["in_window"]])
-    return waits_grew or (record.timed and _crowd_grew(requests, record.window_ns))
+    return waits_grew or (record.timed and _crowd_grew(requests, record.window_ns, workload.fan_out))
 
 
 def _waits_grew(ok: RequestArray) -> bool:
@@ -33,7 +33,7 @@ def _waits_grew(ok: RequestArray) -> bool:
     return bool(after - before > max(_OVERLOAD * passed_ms, before / 2))
 
 
-def _crowd_grew(requests: RequestArray, window_ns: tuple[int, int]) -> bool:
+def _crowd_grew(requests: RequestArray, window_ns: tuple[int, int], fan_out: int) -> bool:
     """The first third is left out, as the number of open requests may still be settling."""
     edges = np.linspace(*window_ns, 4)
 
@@ -46,4 +46,5 @@ def _crowd_grew(requests: RequestArray, window_ns: tuple[int, int]) -> bool:
     earlier, later = begun - by_then(requests["end_ns"])
     # Random arrivals come in runs, and a late run swells the crowd of an engine that is keeping up.
     late_run = max(begun[1] - begun[0] - in_a_third, 0)
-    return bool(later - earlier - late_run > _OVERLOAD * in_a_third + 2 * np.sqrt(earlier + later))
+    by_chance = 2 * np.sqrt(fan_out * (earlier + later))  # The calls of a turn come and go together.
+    return bool(later - earlier - late_run > _OVERLOAD * in_a_third + by_chance)

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from deadheat.reports.metrics import PERCENTILES, parse_targets
 from deadheat.reports.steps.backlog import backlog_grew
 from deadheat.reports.steps.close_up import tails, waterfall
+from deadheat.reports.steps.conversations import count_conversations
 from deadheat.reports.steps.efficiency import efficiency
 from deadheat.reports.steps.flags import flag_stalls, flags_for
-from deadheat.reports.steps.observations import Observations, RequestArray, known
+from deadheat.reports.steps.observations import TURNS_PER_KEY, Observations, RequestArray, known
 from deadheat.reports.steps.overload import refused_at_open, spike_readings
 from deadheat.reports.steps.percentiles import describe, requests_needed
 from deadheat.reports.steps.targets import judge, misses_a_figure, thresholds
@@ -38,16 +39,19 @@ def summarize_step(record: StepRecord, seen: Observations, workload: Workload, e
         figures = {field: getattr(part, field) for field in Part.__struct_fields__ if hasattr(part, field)}
         if kind == "phase":
             figures["output_tokens_per_s"] = None
+        if kind == "turn":
+            del figures["conversation_ms"]
         step.parts = [*step.parts, Part(kind=kind, name=name, **figures)]
     if targets := parse_targets(workload.slo):
         step.targets = judge(seen, targets)
         if not misses_a_figure(seen, targets):
             step.goodput_per_s = _rate(step, step.targets.good_requests, window_s)
     step.spike = spike_readings(seen, record, targets)
-    step.refused_at_open = refused_at_open(seen.requests, record.load.users)
+    step.refused_at_open = refused_at_open(seen.requests, record.load.users * workload.fan_out)
     step.thresholds = thresholds(seen, workload.slo)  # From here on, the gaps are out of order.
     step.tails, step.waterfall = tails(seen), waterfall(seen.requests)
     _measure(step, seen, window_s)
+    step.conversations = count_conversations(seen.requests, seen.requests["key"] // TURNS_PER_KEY)
     step.served_per_s = _served_per_s(step, seen.requests)
     if not record.load.is_closed and not record.phases:
         step.backlog_grew = backlog_grew(seen.requests, record, workload, step.served_per_s)

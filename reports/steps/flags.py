@@ -26,7 +26,7 @@ def flags_for(step: Step, record: StepRecord, seen: Observations, workload: Work
     holds = {
         "few_samples": bool(step.unsure_percentiles),
         "short_window": record.timed and step.requests.sent < _FEWEST_FOR_THROUGHPUT,
-        "load_not_reached": not record.timed and step.requests.sent < step.load.users,
+        "load_not_reached": not record.timed and (seen.requests["turn"] == 0).sum() < step.load.users,
         "still_filling": record.timed and not record.load.is_closed and not record.warm_users and _filling(step, ok),
         "client_limited": client_limited,
         "clock_stepped": record.client.clock_steps > 0,

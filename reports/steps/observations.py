@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from deadheat.loadgen.workers.recording import SCHEMA
 from deadheat.reports.metrics import LATENCIES, Replies
+from deadheat.reports.steps.conversations import begun_in_window, conversation_ms
 from deadheat.reports.steps.tokens import TokenCounter
 
 COLUMNS = [name for name in SCHEMA.names if name != "text"]
 _NS_PER_MS = 1e6
 TURNS_PER_KEY = 1 << 16
+_TURNS_PER_CALL = 1 << 10  # A turn's further calls take keys above those of any turn.
 
 REQUEST = np.dtype(
     [
@@ -33,6 +35,8 @@ REQUEST = np.dtype(
         ("chunks", "i4"),
         ("merged_reads", "i4"),
         # NaN where there is none:
+        ("call", "f8"),
+        ("conversation_requests", "f8"),
         ("sent_ns", "f8"),
         ("prompt_tokens_sent", "f8"),
         ("prompt_tokens", "f8"),
@@ -40,8 +44,10 @@ REQUEST = np.dtype(
         ("max_tokens", "f8"),
         ("output_tokens", "f8"),
         ("unseen_tokens", "f8"),
+        ("drafted_tokens", "f8"),
+        ("accepted_tokens", "f8"),
         ("tokens_in_window", "f8"),
-        *((latency.field, "f8") for latency in LATENCIES.values() if latency.measure_ns),
+        *((latency.field, "f8") for latency in LATENCIES.values() if not latency.is_pooled),
         ("lag_ms", "f8"),
         ("blind_ms", "f8"),
     ]
@@ -70,7 +76,7 @@ class Observations:
         return {
             latency.field: known(self.requests[latency.field][counted]) if latency.measure_ns else self.gaps_ms
             for latency in LATENCIES.values()
-        }
+        } | {"conversation_ms": begun_in_window(self.requests)}
 
     def only(self, chosen: NDArray[np.bool_]) -> "Observations":
         return Observations(self.requests[chosen], self.gaps_ms[np.repeat(chosen, self.gap_counts)], self.messages)
@@ -99,6 +105,7 @@ def observe(groups: Iterable[pa.Table], window_ns: tuple[int, int], timed: bool,
                 of_kind[group["message"][at].as_py()] = None
     examples = [text for kind in messages.values() for text in kind]
     every = np.concatenate(requests)
+    every["conversation_ms"] = conversation_ms(every, every["key"] // TURNS_PER_KEY)
     if template_opens_thought:  # Then a reply that met its cap before any closing tag never came to its answer.
         every["first_answer_ms"][np.concatenate(undivided)] = np.nan
     return Observations(every, gaps_ms[:filled], examples, _distinct(np.concatenate(heard_ms)))
@@ -120,6 +127,7 @@ def _observe_group(group: pa.Table, window_ns: tuple[int, int], timed: bool) -> 
     start, status = found["start_ns"], column("status")
     opens, closes = window_ns
     found["key"] = column("index") * TURNS_PER_KEY + found["turn"]
+    found["key"] += np.nan_to_num(found["call"]).astype(np.int64) * _TURNS_PER_CALL
     found["ok"], found["failed"] = status == "ok", status == "failed"
     # A failure counts even if it began in the ramp: a stream may hang from then until after the window.
     hung = found["failed"] & (found["end_ns"] > opens)

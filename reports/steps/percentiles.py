@@ -21,7 +21,9 @@ def requests_needed(q: float) -> int:
 
 
 def lacks_the_slowest(step: Step, metric: Metric) -> bool:
-    """Whether the percentile would fall among the replies that never got so far, which it leaves out."""
+    """Whether the percentile would fall among the replies that never got so far, or conversations that never ended."""
+    if metric.latency and metric.latency.of_conversations:
+        return step.conversation_ms.n > 0 and metric.read(step) is None
     if not (metric.percentile and metric.latency and metric.latency.if_absent == "miss"):
         return False
     arrived: int = getattr(step, metric.latency.field).n
@@ -29,6 +31,9 @@ def lacks_the_slowest(step: Step, metric: Metric) -> bool:
 
 
 def is_unsure(step: Step, metric: Metric) -> bool:
+    if metric.percentile and metric.latency and metric.latency.of_conversations:
+        too_few = step.conversation_ms.n < requests_needed(PERCENTILES[metric.percentile])
+        return too_few or lacks_the_slowest(step, metric)
     return metric.percentile in step.unsure_percentiles or lacks_the_slowest(step, metric)
 
 
@@ -42,6 +47,6 @@ def percentiles(samples: NDArray[np.floating[Any]], qs: Sequence[float]) -> list
 def describe(samples: NDArray[np.floating[Any]]) -> Latency:
     if not len(samples):
         return Latency()
-    p50, p90, p95, p99, largest = percentiles(samples, [*PERCENTILES.values(), 1.0])
-    mean = round(float(samples.mean(dtype=np.float64)), 4)
+    figures = [*percentiles(samples, [*PERCENTILES.values(), 1.0]), round(float(samples.mean(dtype=np.float64)), 4)]
+    p50, p90, p95, p99, largest, mean = (ms if math.isfinite(ms) else None for ms in figures)
     return Latency(n=len(samples), mean=mean, p50=p50, p90=p90, p95=p95, p99=p99, max=largest)

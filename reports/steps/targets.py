@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from deadheat.reports.metrics import LATENCIES, PERCENTILES, Array, Target, parse_targets
+from deadheat.reports.steps.conversations import begun_in_window
 from deadheat.reports.steps.observations import Observations
 from deadheat.reports.steps.percentiles import rank, requests_needed
 from deadheat.reports.store.readings import Threshold
@@ -27,6 +28,10 @@ class _Judged:
         began = seen.requests[seen.requests["in_window"]]
         self.ok, self.failures, self.gaps_ms = began[began["ok"]], int(began["failed"].sum()), gaps_ms
         self.requests = len(self.ok) + self.failures
+        self.conversations = begun_in_window(began)
+
+    def count(self, target: Target) -> int:
+        return len(self.conversations) if target.latency.of_conversations else self.requests
 
     def times(self, target: Target) -> Array:
         """One for each successful request, or NaN where a request is not held to the target."""
@@ -40,7 +45,11 @@ class _Judged:
 
     def percentile(self, target: Target) -> tuple[float, bool]:
         """Its value, which is NaN if there is none, and whether that can be trusted. It reorders the gaps."""
-        if target.latency.measure_ns:
+        if target.latency.of_conversations:
+            if not len(self.conversations):  # They may be so slow that none could begin.
+                return math.inf, False
+            samples, infinite = self.conversations, 0
+        elif target.latency.measure_ns:
             times = self.times(target)
             samples, infinite = times[~np.isnan(times)], self.failures
         else:  # A failure weighs as much as the gaps of an average reply.
@@ -49,28 +58,28 @@ class _Judged:
             return math.nan, False
         # Tokens that a proxy hands over together would meet any target on their gaps.
         buffered = target.latency.per_token and (samples < QUICKER_THAN_ANY_ENGINE_MS).sum() > len(samples) / 2
-        sure = not buffered and self.requests - self.unmeasured(target) >= requests_needed(target.q)
+        sure = not buffered and self.count(target) - self.unmeasured(target) >= requests_needed(target.q)
         if (at := rank(target.q, len(samples) + infinite)) >= len(samples):
             return math.inf, sure
         samples.partition(at)
         return float(samples[at]), sure
 
-    def is_beyond_chance(self, missed: int, q: float) -> bool:
+    def is_beyond_chance(self, missed: int, target: Target) -> bool:
         """Whether a few requests are enough all the same, because so many of them missed."""
         if not 0 < missed <= _MOST_UNSURE:
             return False
-        return math.log(math.comb(self.requests, missed)) + missed * math.log(1 - q) < math.log(0.05)
+        return math.log(math.comb(self.count(target), missed)) + missed * math.log(1 - target.q) < math.log(0.05)
 
 
 def judge(seen: Observations, targets: list[Target]) -> Judgement:
     """Call it while the gaps are still in their order."""
-    has_pooled = not all(target.latency.measure_ns for target in targets)
+    has_pooled = any(target.latency.is_pooled for target in targets)
     judged = _Judged(seen, seen.gaps_ms.copy() if has_pooled else seen.gaps_ms)
     met_all = np.ones(len(judged.ok), bool)
     measured: dict[str, float | None] = {}
     strain, enough, clearly_missed = 0.0, judged.requests > 0, False
     for target in targets:
-        if target.latency.measure_ns:
+        if not target.latency.is_pooled:
             missed = judged.times(target) > target.limit_ms
         else:
             missed = _own_gaps_miss(seen, judged.ok["chunks"], target)
@@ -81,7 +90,10 @@ def judge(seen: Observations, targets: list[Target]) -> Judgement:
             strain = max(strain, value / target.limit_ms)
         enough &= sure
         if value > target.limit_ms:
-            clearly_missed |= judged.is_beyond_chance(int(missed.sum()) + judged.failures, target.q)
+            misses = int(missed.sum()) + judged.failures
+            if target.latency.of_conversations:
+                misses = int((judged.conversations > target.limit_ms).sum())
+            clearly_missed |= judged.is_beyond_chance(misses, target)
     all_are_judged = judged.requests and not misses_a_figure(seen, targets)
     return Judgement(
         measured_ms=measured,
@@ -111,18 +123,22 @@ def thresholds(seen: Observations, slo: Mapping[str, float]) -> dict[str, Thresh
     is_small = judged.requests <= _MOST_UNSURE
     ends = np.cumsum(np.maximum(judged.ok["chunks"] - 1, 0))
     own_gaps = [np.sort(gaps) for gaps in np.split(seen.gaps_ms, ends[:-1]) if len(gaps)] if is_small else []
+    has_conversations = not np.isnan(seen.requests["conversation_ms"]).all()
     for target in parse_targets(_USUAL | dict(slo)):
         value, sure = judged.percentile(target)
-        if math.isnan(value):
+        if math.isnan(value) or (target.latency.of_conversations and not (has_conversations or target.key in slo)):
             continue
         found[target.key] = Threshold(ms=_saved(value), sure=sure)
-        if is_small and not sure:
-            if target.latency.measure_ns:
-                times = [ms for ms in judged.times(target) if not math.isnan(ms)]
+        if judged.count(target) <= _MOST_UNSURE and not sure:
+            failures = [math.inf] * judged.failures
+            if target.latency.of_conversations:
+                times = list(judged.conversations)
+            elif target.latency.measure_ns:
+                times = failures + [ms for ms in judged.times(target) if not math.isnan(ms)]
             else:
-                times = [gaps[rank(target.q, len(gaps))] for gaps in own_gaps]
-            slowest_first = enumerate([math.inf] * judged.failures + sorted(times, reverse=True), 1)
-            below = next((ms for missed, ms in slowest_first if judged.is_beyond_chance(missed, target.q)), 0.0)
+                times = failures + [gaps[rank(target.q, len(gaps))] for gaps in own_gaps]
+            slowest_first = enumerate(sorted(times, reverse=True), 1)
+            below = next((ms for missed, ms in slowest_first if judged.is_beyond_chance(missed, target)), 0.0)
             found[target.key].surely_missed_below_ms = _saved(min(value, below))
     return found
 

@@ -10,6 +10,7 @@ from deadheat.engines.telemetry.vocabulary import GpuSample, HostSample, Sample,
 from deadheat.reports.steps.close_up import timeline
 from deadheat.reports.steps.observations import RequestArray, known
 from deadheat.reports.steps.series import Series, Window
+from deadheat.reports.steps.speculation import speculation
 from deadheat.reports.store.readings import GpuReadings, HostReadings, ServerReadings
 from deadheat.reports.store.summary import Step
 
@@ -19,6 +20,7 @@ _J_PER_KWH = 3.6e6
 
 def add_readings(step: Step, telemetry: Telemetry, requests: RequestArray, window: Window) -> None:
     step.server = _server(telemetry.server, requests, window)
+    step.speculation = speculation(telemetry.server, requests, window)
     step.gpu = _gpu(telemetry.gpu, step, window)
     step.host = _host(telemetry.host, step, window)
     step.timeline = timeline(telemetry, requests, window)

@@ -27,6 +27,16 @@ class ServerReadings(msgspec.Struct, kw_only=True):
     """The rest of the same requests' mean TTFT."""
 
 
+class Speculation(msgspec.Struct, kw_only=True):
+    """The tokens that an engine guessed ahead, and kept. The one that each pass writes anyway is not among them."""
+
+    accepted_per_draft: float | None = None
+    accepted_share: float | None = None
+    """Of the drafted tokens."""
+    drafted_tokens: int | None = None
+    accepted_tokens: int | None = None
+
+
 class GpuReadings(msgspec.Struct, kw_only=True):
     """Shares are from 0 to 1, and means over the entrant's GPUs. Power and energy are their sums."""
 

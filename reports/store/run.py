@@ -103,6 +103,10 @@ class Workload(msgspec.Struct, kw_only=True):
     synthetic: bool = True
     shares_prefixes: bool = False
     """Whether cache hits were asked for."""
+    times_conversations: bool = False
+    """Whether it has several turns, and its recordings show where each conversation ends. Older ones do not."""
+    fan_out: int = 1
+    """The most requests that one user has open at once."""
     tokenizer: str | None = None
     """None: our own prompt lengths are approximate."""
     notes: list[str] = []

@@ -16,6 +16,7 @@ from deadheat.reports.store.readings import (
     GpuReadings,
     HostReadings,
     ServerReadings,
+    Speculation,
     SpikeReadings,
     Threshold,
     Timeline,
@@ -149,6 +150,8 @@ class Step(msgspec.Struct, kw_only=True):
     unsure_percentiles: list[str] = []
     """Those of p50, p90, p95 and p99 that rest on too few requests."""
     requests: Requests = msgspec.field(default_factory=Requests)
+    conversations: Requests | None = None
+    """The same counts for conversations of several requests. A cancelled one was still going when the step ended."""
     errors: dict[str, int] = {}
     error_messages: list[str] = []
     advice: list[str] = []
@@ -172,6 +175,8 @@ class Step(msgspec.Struct, kw_only=True):
     e2e_ms: Latency = msgspec.field(default_factory=Latency)
     first_answer_ms: Latency = msgspec.field(default_factory=Latency)
     """TTFT, leaving out any reasoning that came first."""
+    conversation_ms: Latency = msgspec.field(default_factory=Latency)
+    """Those that failed or never ended count as the slowest, and a figure that would rest on one is None."""
     targets: Judgement | None = None
     backlog_grew: bool | None = None
     """None in a closed loop, a ramp or a spike."""
@@ -180,6 +185,7 @@ class Step(msgspec.Struct, kw_only=True):
     """The count of open requests at which the server refused more, if there was one."""
     spike: SpikeReadings | None = None
     server: ServerReadings | None = None
+    speculation: Speculation | None = None
     gpu: GpuReadings | None = None
     host: HostReadings | None = None
     timeline: Timeline | None = None

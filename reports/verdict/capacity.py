@@ -94,7 +94,7 @@ def find_peak(steps: Sequence[Step], workload: Workload, entrant: Entrant, launc
 def closed_by_us(high: Step, workload: Workload, launch: Launch) -> Reason | None:
     """A failure at a limit that deadheat chose says nothing about the engine."""
     peak_open = high.client.peak_open if high.client else 0
-    reached = high.load.level if high.load.is_closed else peak_open
+    reached = high.load.level * workload.fan_out if high.load.is_closed else peak_open
     for outcome in launch.settings:
         ours = outcome.name == "max_sequences" and outcome.asked is None and outcome.sent
         if ours and isinstance(outcome.effective, int) and reached > outcome.effective:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, geometric_mean
 
 from deadheat.reports.fairness.setups import hardware_of
+from deadheat.reports.metrics import parse_targets
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Entrant, Launch, Workload
 from deadheat.reports.store.summary import Step, Summary
@@ -49,10 +50,16 @@ class Side:
     def shared_error(self) -> float:
         """A short window misses the rare bursts that set a percentile, and so flatters an engine that queues."""
         workload = self.workload
-        arrivals = [step.requests.sent for step in self.deciding if step.load.kind == "rate"]
+        arrivals = [self._arrivals(step) for step in self.deciding if step.load.kind == "rate"]
         if not (arrivals and workload.searched) or workload.has_even_arrivals:
             return workload.shared_error
         return workload.shared_error * math.sqrt(max(ENOUGH_ARRIVALS / max(fmean(arrivals), 1), 1))
+
+    def _arrivals(self, step: Step) -> float:
+        """The calls of one turn come together, and a target on conversations has one sample from each."""
+        if any(target.latency.of_conversations for target in parse_targets(self.workload.slo)):
+            return step.conversation_ms.n
+        return step.requests.sent / self.workload.fan_out
 
     @property
     def headroom(self) -> float:

@@ -16,9 +16,15 @@ Prices = float | Mapping[str, float] | None
 
 def with_targets(run: Run, slo: Mapping[str, float]) -> Run:
     try:
-        parse_targets(slo)
+        targets = parse_targets(slo)
     except ValueError as error:
         raise InputError(str(error)) from None
+    on_conversations = [target.key for target in targets if target.latency.of_conversations]
+    if on_conversations and (lacking := [w.name for w in run.workloads if not w.times_conversations]):
+        raise InputError(
+            f"{on_conversations[0]} is a target on conversations, and none was timed in the workload {lacking[0]}. "
+            "Race again with turns of 2 or more, or put the target on e2e."
+        )
     workloads = [replace(w, slo=dict(slo), searched=w.searched and w.slo == slo) for w in run.workloads]
     return replace(run, workloads=workloads)
 

@@ -93,7 +93,7 @@ def of_targets(targets: Sequence[Target]) -> str:
     for target in targets:
         share = "half" if target.q == 0.5 else f"{100 * target.q:g}%"
         limit = f"{target.limit_ms:,g} ms" if target.limit_ms < 1000 else f"{target.limit_ms / 1000:,g} s"
-        whom = f"for {share} of {'requests' if target.latency.measure_ns else 'tokens'}"
+        whom = f"for {share} of {target.latency.counted_in}"
         promises[whom].append(f"the {target.latency.in_words} is within {limit}")
     return "; ".join(f"{whom}, {' and '.join(each)}" for whom, each in promises.items())
 

@@ -32,8 +32,11 @@ def parts(curves: Curves) -> list[Point]:
 
 
 def by_part(curves: Curves) -> Table[Point]:
-    metrics = [*curves.headline, LATENCIES["e2e"].at("p50"), PER_SECOND, _PROMPT, _CACHED]
-    table = results.curve(replace(curves, points=parts(curves)), metrics)
+    points, headline = parts(curves), curves.headline
+    if all(point.turn for point in points):
+        headline = [metric for metric in headline if not (metric.latency and metric.latency.of_conversations)]
+    metrics = [*headline, LATENCIES["e2e"].at("p50"), PER_SECOND, _PROMPT, _CACHED]
+    table = results.curve(replace(curves, points=points), metrics)
     return Table([*table.columns, *results.REQUEST_COUNTS], table.rows)
 
 

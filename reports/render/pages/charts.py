@@ -174,6 +174,8 @@ def by_turn(curves: Curves) -> list[Chart]:
     shared = [load for load in at_load if len(entrants[load]) == most]
     load = max((load for load in shared if all(map(_met_targets, at_load[load]))), default=min(shared))
     hint = f"Time to first token at {plain.load(load)}. Each turn sends the whole conversation again. Lower is better."
+    if curves.workload.fan_out > 1:
+        hint += " The calls that a turn makes at once are counted together."
     turns = replace(curves, points=sorted(at_load[load], key=lambda point: point.turn or 0))
     return [_ByTurn("How the wait grows with each turn of a chat", hint, turns, _at_each_percentile(LATENCIES["ttft"]))]
 

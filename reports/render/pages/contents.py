@@ -22,7 +22,7 @@ from deadheat.reports.render.pages import (
 )
 from deadheat.reports.render.pages.blocks import Block, Code, Fitted, Interactive, Paragraph, Section, Terms, Turn
 from deadheat.reports.render.pages.curves import Curves, workload_curves
-from deadheat.reports.render.pages.definitions import DEFINITIONS
+from deadheat.reports.render.pages.definitions import definitions
 from deadheat.reports.render.pages.glance import glance
 from deadheat.reports.render.pages.table import Table
 from deadheat.reports.store.summary import Summary
@@ -182,7 +182,7 @@ def _run(summary: Summary) -> Section:
         _folded("Launches and images", circumstances.launches(summary)),
         Section("Commands", commands, fold="closed"),
         _folded("The plan", Code(circumstances.plan(summary), "json")),
-        Section("Definitions", [Terms([*DEFINITIONS.items()])], anchor="definitions"),
+        Section("Definitions", [Terms(definitions(summary))], anchor="definitions"),
     ]
     return Section("Run it again", blocks, anchor="run", brief=[Paragraph(budget)] if budget else [], turn=Turn.METHOD)
 

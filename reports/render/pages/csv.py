@@ -18,7 +18,7 @@ def render(summary: Summary) -> str:
     text = io.StringIO()
     # Text is always quoted, so that a spreadsheet which splits on semicolons or tabs finds no new cell in it.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(step_row(_BLANK, Rounds([])))
+    writer.writerow(step_row(_BLANK, Rounds([]), summary))
     writer.writerows(map(_cell, row.values()) for row in step_rows(summary))
     return text.getvalue()
 

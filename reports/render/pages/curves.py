@@ -12,7 +12,7 @@ from deadheat.reports.metrics import LATENCIES, THROUGHPUTS, LatencyMetric, Metr
 from deadheat.reports.render.pages import plain
 from deadheat.reports.render.pages.featured import featured
 from deadheat.reports.steps.counting import DISTURBANCES, why_left_out
-from deadheat.reports.steps.percentiles import is_unsure
+from deadheat.reports.steps.percentiles import is_unsure, lacks_the_slowest
 from deadheat.reports.store.rounds import Rounds
 from deadheat.reports.store.run import ON_THE_CURVE, Workload
 from deadheat.reports.store.summary import Step, Summary
@@ -90,6 +90,8 @@ class Point:
             if (value := metric.read(step)) is not None:
                 values.append(value)
                 unsure |= is_unsure(step, metric)
+            else:  # Then the other launches are the quicker ones.
+                unsure |= lacks_the_slowest(step, metric)
         return Spread(median(values), min(values), max(values), len(values), unsure) if values else None
 
 
@@ -154,6 +156,8 @@ def latencies_shown(workload: Workload, steps: Sequence[Step]) -> list[LatencyMe
     targeted = {target.latency for target in parse_targets(workload.slo)}
 
     def adds_something(latency: LatencyMetric) -> bool:
+        if latency.of_conversations:
+            return workload.times_conversations
         if not latency.repeats:
             return True
         read = attrgetter(latency.field, LATENCIES[latency.repeats].field)

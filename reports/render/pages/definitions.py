@@ -1,6 +1,7 @@
 """What the figures mean, for a reader who has only the report."""
 
 from deadheat.reports.metrics import LATENCIES
+from deadheat.reports.store.summary import Summary
 
 DEFINITIONS = {
     **{latency.label: latency.definition for latency in LATENCIES.values()},
@@ -22,3 +23,9 @@ DEFINITIONS = {
     "confidence interval. A race with a budget may end with a launch for the curves, which runs the plan's loads. "
     "That is no round, and it decides nothing.",
 }
+
+
+def definitions(summary: Summary) -> list[tuple[str, str]]:
+    has_conversations = any(workload.times_conversations for workload in summary.workloads)
+    unused = {latency.label for latency in LATENCIES.values() if latency.of_conversations and not has_conversations}
+    return [(term, meaning) for term, meaning in DEFINITIONS.items() if term not in unused]

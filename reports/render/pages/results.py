@@ -132,6 +132,13 @@ def landmarks(summary: Summary, curves: Curves) -> Table[Standing]:
     return Table(columns, [standing for standing in own if standing.entrant in shown and standing.load_kind])
 
 
+def _conversations(count: str, unit: str) -> Column[Step]:
+    return Column("Conversations", lambda step: f"{getattr(step.conversations, count, 0):,}", unit)
+
+
+_CONVERSATION_COUNTS = list(map(_conversations, ("ok", "failed", "cancelled"), ("ended", "failed", "unfinished")))
+
+
 def step_work(curves: Curves) -> Table[Step]:
     """What each step asked for and got."""
     columns: list[Column[Step]] = [
@@ -140,6 +147,7 @@ def step_work(curves: Curves) -> Table[Step]:
         Column("OK", lambda step: f"{step.requests.ok:,}"),
         Column("Failed", lambda step: _failures(step.requests.failed)),
         Column("Cancelled", lambda step: f"{step.requests.cancelled:,}"),
+        *(_CONVERSATION_COUNTS if curves.workload.times_conversations else ()),
         Column("Prompt", _per_request(attrgetter("prompt_tokens_sent")), "sent"),
         Column("Prompt", _per_request(attrgetter("prompt_tokens")), "counted"),
         Column("Output", _per_request(attrgetter("output_tokens_asked")), "asked"),

@@ -30,7 +30,11 @@ def _count(value: float | None) -> str:
 
 
 _SERVER, _GPU = "What each engine reported of itself", "How hard the GPU worked, and the energy it used"
+_SPECULATION = "How many of the tokens that it guessed ahead it kept"
+_MADE_UP = " The prompts are made up, so these figures do not show how often drafts would be accepted on real text."
 _HEADINGS = {
+    _SPECULATION: "With speculation, an engine drafts a few tokens and checks them in one pass. The token that any "
+    "pass writes is not counted. A high share saves little if few tokens were drafted.",
     _SERVER: "Running and waiting are counts of requests. Prefix hits are prompt tokens that it had read before. The "
     "wait for a first token (TTFT) is split into time in its queue and the rest. "
     + plain.terms_in(["KV cache", "preempt"]),
@@ -45,6 +49,11 @@ _GROUPS = {
         _reading("Preemptions", "", "server.preemptions", _count),
         _reading("TTFT queued", "ms", "server.queue_ms"),
         _reading("TTFT otherwise", "ms", "server.ttft_less_queue_ms"),
+    ],
+    _SPECULATION: [
+        _reading("Accepted", "tokens a draft", "speculation.accepted_per_draft"),
+        _reading("Accepted", "share of drafted", "speculation.accepted_share", units.share),
+        _reading("Drafted", "tokens", "speculation.drafted_tokens", _count),
     ],
     _GPU: [
         _reading("Busy", "share", "gpu.utilization", units.share),
@@ -110,4 +119,5 @@ def readings(curves: Curves) -> Iterator[Section]:
     """A table for each source that gave anything. What an engine does not export stays in it, as a dash."""
     for title, metrics in _GROUPS.items():
         if any(metric.read(step) is not None for metric in metrics for step in curves.steps):
-            yield Section(title, [results.curve(curves, metrics)], description=_HEADINGS.get(title, ""), fold="closed")
+            meaning = _HEADINGS.get(title, "") + _MADE_UP * (title == _SPECULATION and curves.workload.synthetic)
+            yield Section(title, [results.curve(curves, metrics)], description=meaning, fold="closed")
