@@ -62,7 +62,7 @@ def verdict_without_speculation(entrant: Entrant, workload: str, summary: Summar
     if not _speculates(entrant, summary) or not (setup := _all_but_speculation(entrant, summary)):
         return None
     others = (other for other in summary.entrants if _all_but_speculation(other, summary) == setup)
-    pairs = [{entrant.id, other.id} for other in others if not _speculates(other, summary)]
+    pairs = [{entrant.id, other.id} for other in others if not _may_speculate(other, summary)]
     return next((v for v in summary.verdicts if v.workload == workload and set(v.entrants) in pairs), None)
 
 
@@ -89,17 +89,29 @@ def _speculates(entrant: Entrant, summary: Summary) -> bool:
     return was_set or any(step.speculation for step in summary.steps if step.entrant == entrant.id)
 
 
+def _may_speculate(entrant: Entrant, summary: Summary) -> bool:
+    """One that was given such options may have drafted nothing, and still have paid for looking."""
+    return _speculates(entrant, summary) or any(map(_ITS_OPTION.match, _args(entrant, summary)))
+
+
+def _table(entrant: Entrant, summary: Summary) -> dict[str, Any] | None:
+    table: dict[str, Any] | None = summary.plan.get("engines", {}).get(entrant.sweep or entrant.id)
+    return table
+
+
+def _args(entrant: Entrant, summary: Summary) -> list[str]:
+    swept = entrant.swept.get("args", "none")
+    return [*(_table(entrant, summary) or {}).get("args", ()), *([] if swept == "none" else swept.split())]
+
+
 def _all_but_speculation(entrant: Entrant, summary: Summary) -> str | None:
     """None for a running server, and in a merged report, as nothing there shows all of a setup."""
-    table: dict[str, Any] | None = summary.plan.get("engines", {}).get(entrant.sweep or entrant.id)
-    if not entrant.relaunched or table is None:
+    if not entrant.relaunched or (table := _table(entrant, summary)) is None:
         return None
-    swept_args = entrant.swept.get("args", "none")
-    words = [*table.get("args", ()), *([] if swept_args == "none" else swept_args.split())]
     chosen = {name: value for name, value in (entrant.settings | entrant.swept).items() if name != "speculation"}
     rest = {key: value for key, value in table.items() if key not in ("settings", "sweep", "args")}
     machine = entrant.adapter, entrant.model, entrant.version, entrant.gpu, entrant.gpu_count, entrant.price_per_hour
-    return json.dumps([machine, rest, chosen | {"args": _other_options(words)}], sort_keys=True)
+    return json.dumps([machine, rest, chosen | {"args": _other_options(_args(entrant, summary))}], sort_keys=True)
 
 
 def _other_options(words: Iterable[str]) -> list[str]:

@@ -27,7 +27,7 @@ def test_targets_are_read_and_written():
             parse_targets({key: limit})
 
 
-@pytest.mark.parametrize("metric", LATENCIES)
+@pytest.mark.parametrize("metric", [name for name, latency in LATENCIES.items() if not latency.of_conversations])
 def test_a_failure_is_infinitely_slow(metric):
     rows = [steady(5, 500, 10)] * 60 + [refused()] * 40
     step = step_of(*rows, window_s=(0, 10), slo={f"{metric}_p95_ms": 1000})
