@@ -22,13 +22,13 @@ def costs_more(case: Case) -> Finding | None:
     verdict = case.without_speculation
     if not (verdict and verdict.winner and verdict.winner != case.entrant.id):
         return None
-    seen = f"{verdict.winner}, which is the same engine without it, won their race"
+    seen = f"the same engine without it, {verdict.winner}, won their race"
     if verdict.ratio:
         seen += f" by {'at least ' * verdict.lead_is_at_least}{max(verdict.ratio, 1 / verdict.ratio) - 1:.0%}"
     finding = case.found(
         "speculation_costs",
         None,
-        evidence=f"the entrant {seen}",
+        evidence=seen,
         cause="Speculation costs more than it saves here.",
         advice="Race both on a file of your own prompts before you turn it off."
         if case.workload.synthetic

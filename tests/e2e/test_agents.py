@@ -26,6 +26,7 @@ def rows_of(step):
     return read_recording(Path("out/recordings", f"{step['id']}.parquet")).to_pylist()
 
 
+@pytest.mark.long
 def test_a_turn_s_calls_go_together_and_the_next_turn_waits_for_them_all(serve):
     def in_threes():
         barrier = asyncio.Barrier(3)
