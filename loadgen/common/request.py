@@ -50,6 +50,12 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     """The texts to embed, or the documents to rank against the query in `prompt`."""
     thinking: bool | UnsetType = UNSET
     """Whether the model should reason before it answers, if that is not left to the engine."""
+    call: int | UnsetType = UNSET
+    """From 1, if it is a further call of the same turn as the request before it, and is sent together with that."""
+
+    @property
+    def call_number(self) -> int:
+        return 0 if self.call is UNSET else self.call
 
     @property
     def messages(self) -> list[Message]:
