@@ -120,6 +120,8 @@ class Workload(msgspec.Struct, kw_only=True):
     """A standard error for the bias that all rounds of an entrant share, and that their spread cannot show."""
     users: Literal["staggered", "waves"] | None = None
     """How a closed loop's users start: spread over a request's life, or together. None if there are never several."""
+    batch: int | None = None
+    """The inputs in each embeddings request, or the documents in each rerank request."""
 
     @property
     def has_even_arrivals(self) -> bool:
