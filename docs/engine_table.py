@@ -12,6 +12,7 @@ from deadheat.engines.common.evidence import Evidence
 from deadheat.engines.common.settings import Settings
 from deadheat.engines.common.spec import EngineSpec
 from deadheat.engines.telemetry.vocabulary import Quantity
+from deadheat.loadgen.common.request import Api
 
 PAGE = Path(__file__).with_name("engines.md")
 
@@ -22,6 +23,7 @@ CHECKED_AGAINST = {
     "llama-cpp": "The real b9222 from conda-forge, on the CPU",
     "ollama": "The real 0.24.0 from conda-forge, on the CPU",
     "transformers": "The real 5.27.1, on the CPU",
+    "tei": "Source only: 1.9.3. It has not run for real",
 }
 
 EXAMPLES: dict[str, list[Any]] = {
@@ -61,7 +63,9 @@ def _rows() -> Iterator[tuple[str, Callable[[Adapter], str]]]:
     yield "Default image", lambda adapter: _code(adapter.image) if adapter.image else _NONE
     yield "Default `pip`", lambda adapter: _code(*adapter.pip_packages) or _NONE
     yield "`conda = true`", lambda adapter: "yes" if adapter.conda_packages(_SPEC) else _NONE
-    yield "Raw text goes to", lambda adapter: _code(adapter.dialect("completions", {}).path)
+    yield "Raw text goes to", partial(_route, "completions")
+    yield "Embeddings go to", partial(_route, "embeddings")
+    yield "Rerank goes to", partial(_route, "rerank")
     yield "`ignore_eos`", lambda adapter: "yes" if adapter.honours_ignore_eos else _NONE
     yield "**Settings**", lambda _: ""
     for setting in Settings.model_fields:
@@ -69,6 +73,10 @@ def _rows() -> Iterator[tuple[str, Callable[[Adapter], str]]]:
     yield "**Metrics**", lambda _: ""
     for quantity in get_args(Quantity):
         yield _code(quantity), partial(_metric, quantity)
+
+
+def _route(api: Api, adapter: Adapter) -> str:
+    return _code(adapter.dialect(api, {}).path) if api in adapter.apis else _NONE
 
 
 def _setting(name: str, adapter: Adapter) -> str:

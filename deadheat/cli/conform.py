@@ -26,9 +26,10 @@ def conform(
     from deadheat.conformance import runner
     from deadheat.loadgen.common.request import APIS
 
-    apis = [known for known in APIS if known == api]
+    checked = [known for known, traits in APIS.items() if traits.work == "generate"]
+    apis = [known for known in checked if known == api]
     if api and not apis:
-        raise InputError(f"--api takes {' or '.join(APIS)}, not {api!r}.")
+        raise InputError(f"--api takes {' or '.join(checked)}, not {api!r}.")
     with Display() as display:
         found = runner.conform(
             name,

@@ -183,6 +183,7 @@ def _repeats(prepared: PreparedRace, workload: PreparedWorkload, table: Workload
     counted = f"{rows:,} rows" if rows > 1 else "1 row"
     lines = [f"{which} has {counted}, and starts again after that many, each time {how}."]
     top = workload.loads[-1]
-    if not table.mix and (passes := guess_step(prepared, workload, top)[1] / rows) > 1:
+    sent = guess_step(prepared, workload, top)[1] * workload.content.rows_per_request
+    if not table.mix and (passes := sent / rows) > 1:
         lines.append(f"At {units.load(top)} it will be sent about {units.number(passes)} times.")
     return lines

@@ -18,6 +18,8 @@ def init(
     model: Annotated[str | None, Option(metavar="NAME", help="A hub id or a path.")] = None,
     engine: Annotated[list[str] | None, Option(metavar="NAME", help="Repeatable. [default: vllm and sglang]")] = None,
     budget: Annotated[str | None, Option(metavar="30m", help="Time for the whole race.")] = None,
+    api: Annotated[str | None, Option(metavar="NAME", help="Such as embeddings or rerank. [default: chat]")] = None,
+    batch: Annotated[int | None, Option(metavar="N", help="Inputs to embed or rerank in each request.")] = None,
     file: Annotated[list[str] | None, Option("--file", metavar="FILE", help="Your own prompts.")] = None,
     slo: Annotated[list[str] | None, Option(metavar="ttft_p95_ms=500", help="A latency target. Repeatable.")] = None,
     price_per_gpu_hour: Annotated[float | None, Option(metavar="PRICE")] = None,
@@ -30,7 +32,7 @@ def init(
         raise InputError(f"{plan} already exists. Edit it, or give another name.")
     text = files("deadheat.plan").joinpath("first.toml").read_bytes()
     given = {"file": file, "slo": slo, "price_per_gpu_hour": price_per_gpu_hour, "price_per_hour": price_per_hour}
-    flags = {name: value for name, value in given.items() if value not in (None, [])}
+    flags = {name: value for name, value in (given | {"api": api, "batch": batch}).items() if value not in (None, [])}
     if model or engine or budget or flags:
         from deadheat.drafting.draft import draft_plan
         from deadheat.prepare.prepared_race import PreparedRace

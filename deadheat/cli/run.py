@@ -55,7 +55,8 @@ def run(
         list[str] | None, Option(metavar="[NAME=]MODEL", help="For --engine to serve, or to ask --url for.")
     ] = None,
     tokenizer: Annotated[str | None, Option(metavar="NAME", help="A hub id or path, for exact lengths.")] = None,
-    api: Annotated[str | None, Option(metavar="chat|completions")] = None,
+    api: Annotated[str | None, Option(metavar="chat|completions|embeddings|rerank")] = None,
+    batch: Annotated[int | None, Option(metavar="N", help="Inputs to embed or rerank in each request.")] = None,
     concurrency: Annotated[str | None, Option(metavar="1,4,16", help="A step for each.")] = None,
     rate: Annotated[str | None, Option(metavar="1,2.5", help="Requests a second, in place of --concurrency.")] = None,
     arrival: Annotated[str | None, Option(metavar="poisson|constant|gamma")] = None,

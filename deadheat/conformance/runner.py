@@ -9,7 +9,7 @@ from deadheat.conformance import generation, server
 from deadheat.conformance.hang_up import stops_when_dropped
 from deadheat.conformance.probe import Probe
 from deadheat.conformance.results import Check, Conformance, Finding
-from deadheat.conformance.subject import plan_for
+from deadheat.conformance.subject import ONLY_GENERATION, plan_for
 from deadheat.engines.common.cache import cache_dir
 from deadheat.engines.common.interrupts import stop_signals_interrupt
 from deadheat.engines.common.spec import EngineError
@@ -18,7 +18,7 @@ from deadheat.engines.gpu.devices import describe
 from deadheat.engines.launch.lifecycle import check_machine, launched
 from deadheat.engines.launch.running import RunningEngine
 from deadheat.loadgen.common.errors import InputError
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import APIS, Api
 from deadheat.loadgen.transport.dialect import StreamError
 from deadheat.plan.model import Plan
 from deadheat.prepare.prepared_race import prepare_race
@@ -52,6 +52,8 @@ def conform(
     observer = observer or Observer()
     keys = {"model": model, "url": url, "image": image, "api_key_env": api_key_env}
     prepared = prepare_race(plan_for(name, plan, keys, max_context), bare=True)
+    if any(APIS[api].work != "generate" for api in (*apis, *prepared.apis)):
+        raise InputError(ONLY_GENERATION)
     if name in prepared.skipped:
         raise InputError(f"{name} would not race: {prepared.skipped[name]}")
     entrant = next((found for found in prepared.entrants if found.spec.id == name), prepared.entrants[0])

@@ -13,6 +13,10 @@ from deadheat.plan.server_flags import as_flag, split_urls
 from deadheat.plan.sweep import expand
 from deadheat.plugins.registry import find_adapter
 
+ONLY_GENERATION = (
+    "`conform` checks how an engine generates text, so it has no checks for embeddings or rerank. "
+    "Try those with a short race: deadheat run --rounds 1."
+)
 _DEFAULT_PLAN = Path("benchmarks.toml")
 _SETTINGS = {"max_context": 1024, "max_sequences": 2}  # Any model can take these, and no engine picks them itself.
 
@@ -38,6 +42,8 @@ def _around_adapter(reference: str, engine: dict[str, str], max_context: int | N
     settings = {} if "url" in engine else {k: v for k, v in _SETTINGS.items() if k in adapter.expressible}
     workload = {"prompt_tokens": 32, "output_tokens": 32, "concurrency": 2}
     apis = [api for api in adapter.apis if APIS[api].work == "generate"]
+    if not apis:
+        raise InputError(ONLY_GENERATION)
     urls = {"url": split_urls(engine["url"])} if "url" in engine else {}
     tables: dict[str, Any] = {
         "settings": settings | ({"max_context": max_context} if max_context else {}),

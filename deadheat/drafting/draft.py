@@ -57,7 +57,7 @@ def draft_plan(model: str, engines: list[str], flags: dict[str, Any], rounds: in
     about_targets = choose_targets(workload, trial)
 
     about_settings = []
-    if "max_context" not in tables["settings"]:
+    if "max_context" not in tables["settings"] and trial.demand.work == "generate":
         needed = max(trial.demand.context_tokens, _USUAL_CONTEXT if gpus else 0)
         context = tables["settings"]["max_context"] = min(needed, model_context or math.inf)
         about_settings.append(f"Each engine gets a context of {context:,} tokens.")

@@ -1,15 +1,16 @@
 """The whole plan, checked."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from msgspec.structs import asdict
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from deadheat.engines.common.settings import Settings
 from deadheat.loadgen.common import limits
 from deadheat.loadgen.common.errors import InputError
+from deadheat.loadgen.common.request import APIS
 from deadheat.plan.accuracy import TaskPlans
 from deadheat.plan.adapter import AdapterName, AdapterPlan
 from deadheat.plan.duration import Duration, checked_duration, seconds_in
@@ -44,6 +45,19 @@ class Plan(Table):
     )
     accuracy: TaskPlans = Field(default_factory=dict)
     hosted: dict[Name, HostedPlan] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_kind_of_work(self) -> Self:
+        apis = {workload.work: workload.api for workload in self.workloads.values()}
+        if len(apis) > 1:
+            raise ValueError(
+                f"the workloads use {' and '.join(apis.values())}, which need different kinds of model. "
+                "Give each a plan of its own."
+            )
+        for name, task in self.accuracy.items():
+            if "generate" not in apis or (task.api and APIS[task.api].work != "generate"):
+                raise ValueError(f"[accuracy.{name}] grades generated text, so it cannot go with embeddings or rerank.")
+        return self
 
     @classmethod
     def from_dict(cls, given: dict[str, Any], source: str = "The plan") -> "Plan":

@@ -1,14 +1,15 @@
 """A `[workloads.NAME]` table: what is sent, and at what loads."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from deadheat.loadgen.common import limits
-from deadheat.loadgen.common.request import APIS, Api
+from deadheat.loadgen.common.request import APIS, Api, Work
 from deadheat.loadgen.schedule.arrivals import Process
 from deadheat.plan.content import SYNTHETIC_KEYS, ContentPlan, MixPart
-from deadheat.plan.table import Requests, Seconds, listed
+from deadheat.plan.inputs import USUAL_BATCH, check_inputs
+from deadheat.plan.table import Requests, Seconds, known_keys, listed
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.money.terms import checked_demand
 
@@ -41,6 +42,7 @@ _SPIKE_KEYS = ("spike_factor", "spike_after_s", "spike_seconds")
 
 class WorkloadPlan(ContentPlan):
     api: Api = "chat"
+    batch: Annotated[int, Field(ge=1, le=limits.BATCH)] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
     ignore_eos: bool | None = None
     mix: Annotated[dict[str, MixPart], Field(min_length=1)] | None = None
@@ -79,6 +81,10 @@ class WorkloadPlan(ContentPlan):
     peak_requests_per_s: Annotated[PositiveFloat, AfterValidator(checked_demand)] | None = None
 
     @property
+    def work(self) -> Work:
+        return APIS[self.api].work
+
+    @property
     def lists_loads(self) -> bool:
         return bool(self.concurrency or self.rate or self.trace or self.shape)
 
@@ -87,6 +93,24 @@ class WorkloadPlan(ContentPlan):
         """When the spike begins, and how long it lasts."""
         seconds = self.seconds or DEFAULT_SECONDS
         return self.spike_after_s or seconds / 4, self.spike_seconds or seconds / 4
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_the_batch(cls, given: Any) -> Any:
+        given = known_keys(given, cls.model_fields)
+        if isinstance(given, dict) and given.get("batch") is None and str(given.get("api")) in USUAL_BATCH:
+            return given | {"batch": USUAL_BATCH[given["api"]]}
+        return given
+
+    @model_validator(mode="after")
+    def _keys_suit_the_work(self) -> Self:
+        if self.work == "generate":
+            self.none_of(("batch",), 'without api = "embeddings" or "rerank"')
+            return self
+        sampling = [key for key in ("temperature", "ignore_eos") if getattr(self, key)]
+        self.none_of((*sampling, "trace", "silence_timeout_s"), f'with api = "{self.api}"')
+        check_inputs(self.api, self.mix.values() if self.mix else [self], self.slo or {})
+        return self
 
     @model_validator(mode="after")
     def _sources_are_consistent(self) -> Self:

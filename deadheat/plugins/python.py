@@ -10,9 +10,10 @@ from typing import Any
 
 from deadheat.engines.adapters.base import Adapter
 from deadheat.engines.common.spec import EngineError
-from deadheat.engines.launch.readiness import FIRST_REQUEST
+from deadheat.engines.launch.readiness import FIRST_REQUEST, suited_to
 from deadheat.loadgen.common.errors import DeadheatError, InputError
 from deadheat.loadgen.transport.dialect import Dialect
+from deadheat.loadgen.transport.framing import FRAMERS
 from deadheat.loadgen.workers import by_path
 from deadheat.plan.adapter import NAME
 
@@ -88,9 +89,9 @@ def _guarded(method: Callable[..., Any], name: str, label: str) -> Callable[...,
 
 def _try_out(dialect: Dialect) -> None:
     """Here a fault can be named. In a load worker it would only be a death."""
-    if dialect.framing not in ("sse", "ndjson") or not dialect.path.startswith("/"):
-        raise ValueError('a dialect needs a path that begins with a slash, and a framing of "sse" or "ndjson"')
-    dialect.body(FIRST_REQUEST, "model")
+    if dialect.framing not in FRAMERS or not dialect.path.startswith("/"):
+        raise ValueError('a dialect needs a path that begins with a slash, and a framing of "sse", "ndjson" or "json"')
+    dialect.body(suited_to("embeddings" if dialect.framing == "json" else "chat", FIRST_REQUEST), "model")
     try:
         by_path.dumps(dialect)
     except Exception as error:

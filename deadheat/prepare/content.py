@@ -75,7 +75,8 @@ class Content:
     digest: str = ""
     """Of the files' content."""
     file_rows: int | None = None
-    """After so many requests, a prompt file starts again."""
+    """After so many rows, a prompt file starts again."""
+    rows_per_request: int = 1
     trace: Callable[[float], Arrivals] | None = None
     trace_s: float = 0.0
 

@@ -9,12 +9,13 @@ import msgspec
 
 from deadheat.engines.adapters.base import Adapter, Expressed
 from deadheat.engines.common.settings import Settings
-from deadheat.engines.common.spec import USUAL_MEMORY_SHARE, EngineSpec, RequiredLimits, RuntimeName
+from deadheat.engines.common.spec import USUAL_MEMORY_SHARE, EngineSpec, Purpose, RequiredLimits, RuntimeName
 from deadheat.engines.gpu.cards import is_kind
 from deadheat.engines.gpu.devices import Gpu, visible
 from deadheat.engines.launch.lifecycle import with_memory_of
 from deadheat.engines.model.checkpoint import checkpoint_dtype, find_config
 from deadheat.engines.model.footprint import find_footprint
+from deadheat.engines.model.purpose import checkpoint_purpose, gguf_purpose
 from deadheat.loadgen.common.endpoint import Endpoint
 from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.harmless import masked, screen_url
@@ -25,7 +26,7 @@ from deadheat.plan.model import Plan
 from deadheat.plan.sweep import Setup
 from deadheat.plugins.registry import adapter_names, find_adapter
 from deadheat.prepare.machines import Machines
-from deadheat.prepare.sizing import sized
+from deadheat.prepare.sizing import mentions, sized
 from deadheat.reports.store.prices import priced_by_hardware_table, unlike_cards
 from deadheat.reports.store.run import Entrant
 
@@ -113,6 +114,7 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: RequiredLimits, machines: 
         cold_after_s=engine.cold_after_s,
     )
     spec = _with_model_read(spec, adapter)
+    spec = replace(spec, purpose=_purpose(spec, adapter))
     gpu_count = engine.gpu_count or len(gpus) or None
     record = Entrant(
         id=setup.id,
@@ -151,6 +153,15 @@ def _with_model_read(spec: EngineSpec, adapter: Adapter) -> EngineSpec:
     if adapter.serves_gguf and spec.gpus:
         return replace(spec, footprint=find_footprint(spec.model, adapter.given("--hf-file", spec) or ""))
     return spec
+
+
+def _purpose(spec: EngineSpec, adapter: Adapter) -> Purpose | None:
+    """None if it is not known, or the plan's own `args` make something else of the model."""
+    if spec.endpoint or not spec.model or mentions(spec, "override", "--convert", "--pooling", "--pooler"):
+        return None
+    if adapter.serves_gguf:
+        return gguf_purpose(spec.model, adapter.given("--hf-file", spec) or "")
+    return checkpoint_purpose(spec.model, spec.settings.revision, spec.model_config)
 
 
 def _runtime(engine: EnginePlan, adapter: Adapter) -> RuntimeName:

@@ -122,7 +122,7 @@ def _guess_rate_step_s(prepared: PreparedRace, workload: PreparedWorkload) -> fl
 
 
 def _guess_lifetime_s(prepared: PreparedRace, workload: PreparedWorkload) -> float:
-    return workload.content.mean_output * prepared.guessed_token_s
+    return workload.passes * prepared.guessed_token_s
 
 
 def _guess_startup_s(entrant: PreparedEntrant, bare: bool) -> float:

@@ -17,7 +17,7 @@ from deadheat.engines.launch.lifecycle import check_machine
 from deadheat.engines.launch.preview import disk_needs, learn_secrets, preview
 from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.limits import claim_open_files
-from deadheat.loadgen.common.request import APIS, Api
+from deadheat.loadgen.common.request import APIS, SPECIAL_TOKENS, Api
 from deadheat.loadgen.common.tokenizer import Tokenizer
 from deadheat.loadgen.workloads.prose import Prose
 from deadheat.plan.lengths import TEMPLATE_TOKENS
@@ -35,6 +35,7 @@ from deadheat.prepare.entrants import (
     refuse_one_price_for_unlike_cards,
 )
 from deadheat.prepare.feasibility import Feasibility
+from deadheat.prepare.inputs import InputsMaker
 from deadheat.prepare.machines import Machines
 from deadheat.prepare.occupancy import Occupancy
 from deadheat.prepare.rules import Rules
@@ -76,7 +77,8 @@ class PreparedRace:
         max_context = min(filter(None, contexts), default=None)
         self.workloads = []
         for name, workload in plan.workloads.items():
-            maker = ContentMaker(
+            maker_type = ContentMaker if workload.work == "generate" else InputsMaker
+            maker = maker_type(
                 workload=workload,
                 tokenizer=self.tokenizer,
                 prose=prose,
@@ -203,7 +205,7 @@ def by_remark(by_entrant: Mapping[str, Iterable[str]]) -> list[str]:
 
 def _template_room(workload: WorkloadPlan) -> int:
     """A server adds tokens of its own, so a row that only just fits by our count would be refused or cut."""
-    return TEMPLATE_TOKENS if APIS[workload.api].carries_messages else 2
+    return TEMPLATE_TOKENS if APIS[workload.api].carries_messages else SPECIAL_TOKENS[workload.work]
 
 
 def _greater(first: RequiredLimits, second: RequiredLimits) -> RequiredLimits:

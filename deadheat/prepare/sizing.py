@@ -50,6 +50,8 @@ def settings_in_force(adapter: Adapter, spec: EngineSpec) -> Settings:
 
 
 def _shape(adapter: Adapter, spec: EngineSpec) -> ModelShape:
+    if spec.demand.work != "generate":
+        raise UnaccountedError("they are reckoned only for generated text")
     if adapter.expressible and not adapter.serves_checkpoints():
         raise UnaccountedError(f"{adapter.name} may serve files that config.json does not describe")
     config = spec.model and find_config(spec.model, spec.settings.revision, download=not spec.endpoint)

@@ -20,6 +20,7 @@ from deadheat.reports.units import Load
 
 GUESSED_TOKEN_S = 0.025
 """For sizing and time estimates, until an engine has been seen."""
+_PROMPT_TOKENS_IN_A_PASS = 1024
 _OPEN_LOOP_STREAMS = 1024
 _LONGEST_STEP_S = 120.0
 _USUAL_LOADS, _USUAL_SLOTS = (1, 4, 16), 64
@@ -52,6 +53,7 @@ class PreparedWorkload:
         self.record = Workload(
             name=name,
             api=plan.api,
+            batch=plan.batch,
             description="; ".join(filter(None, [content.description, _describe_load(plan)])),
             traffic=_traffic_keys(plan, self.load_kind, self.levels),
             temperature=self.demand.temperature,
@@ -77,6 +79,13 @@ class PreparedWorkload:
     @property
     def loads(self) -> list[Load]:
         return [Load.of(self.load_kind, level) for level in self.levels]
+
+    @property
+    def passes(self) -> float:
+        """About how often a request goes through the model, for guessing its time: once for each token of a reply."""
+        if not (batch := self._plan.batch):
+            return self.content.mean_output
+        return max(batch * self.content.prompts.mean / _PROMPT_TOKENS_IN_A_PASS, 1)
 
     @property
     def most_open(self) -> int:
@@ -131,7 +140,7 @@ class PreparedWorkload:
         else:
             most = plan.max_concurrency or _OPEN_LOOP_STREAMS
             arrivals = self.schedule(self.loads[-1], "").arrivals
-            open_at_once = (arrivals.peak_rate if arrivals else 1) * content.mean_output * GUESSED_TOKEN_S
+            open_at_once = (arrivals.peak_rate if arrivals else 1) * self.passes * GUESSED_TOKEN_S
             top = min(max(math.ceil(2 * open_at_once), 4), plan.max_open or most)
         return RequiredLimits(
             apis=frozenset({plan.api}),
@@ -145,6 +154,7 @@ class PreparedWorkload:
             features=content.features,
             options=content.options,
             loras=content.loras,
+            batch=plan.batch or 1,
         )
 
 

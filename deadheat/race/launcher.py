@@ -170,7 +170,7 @@ class Launcher:
                     launch.quotes = list(dict.fromkeys([*launch.quotes, disagreement.quote]))
         sharing = any(workload.record.shares_prefixes for workload in prepared.workloads)
         probes = not prepared.rules.bare and (sharing or entrant.spec.settings.prefix_caching is not None)
-        probes = probes and not launch.for_curves
+        probes = probes and not launch.for_curves and prepared.demand.work == "generate"
         workloads = [workload for workload in prepared.workloads if workload.record.searched or not launch.for_curves]
         for workload in workloads:
             stepper = Stepper(

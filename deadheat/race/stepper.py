@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from deadheat.engines.common.spec import EngineError
+from deadheat.engines.launch.readiness import suited_to
 from deadheat.engines.launch.replicas import Replicas
 from deadheat.engines.launch.watchdog import Watchdog
 from deadheat.engines.telemetry.vocabulary import Telemetry
@@ -71,7 +72,7 @@ class Stepper:
         self.seed = f"{self.rules.seed}/{workload.name}/{self.launch.round}"
         self.warm_up_lives: dict[int, float] = {}
         """The seconds that the warm-up's conversations took, by their number."""
-        self._lifetime_s = workload.content.mean_output * _QUICK_TOKEN_S
+        self._lifetime_s = workload.passes * _QUICK_TOKEN_S
         self._workers_factor = 1
 
     def warm_up(self) -> RequestArray:
@@ -182,9 +183,10 @@ class Stepper:
             self.launch.warnings = list(dict.fromkeys([*self.launch.warnings, warning]))
         if not self.rules.bare:  # Not every engine has gauges, but a request waits behind whatever is queued.
             timeout_s = self._at_most(min(self.workload.timeout_s, _IDLE_WITHIN_S))
+            probe = suited_to(self.workload.record.api, Request(prompt="Hi", max_tokens=1))
             for destination in self._destinations:
                 with contextlib.suppress(StreamError):
-                    send_one(destination, Request(prompt="Hi", max_tokens=1), timeout_s)
+                    send_one(destination, probe, timeout_s)
 
     def _at_most(self, seconds: float) -> float:
         return min(seconds, max(self.ends_at - awake_s(), _QUICK_TOKEN_S))
@@ -231,7 +233,8 @@ class Stepper:
             schedule.arrivals.peak_rate if schedule.arrivals else (schedule.concurrency or 1) / self._lifetime_s
         )
         cores = self.sender.machines.load_cores(self.sender.cpus)
-        needed = workers_needed(per_second * self.workload.content.mean_output, per_second, cores)
+        batch = self.workload.record.batch or 0
+        needed = workers_needed(per_second * self.workload.content.mean_output, per_second, cores, batch)
         wanted = self.sender.workers or min(needed * self._workers_factor, cores)
         return min(count for count in (wanted, schedule.concurrency, schedule.requests, schedule.max_open) if count)
 

@@ -46,7 +46,7 @@ def is_number(value: Any) -> bool:
 
 def _fitted_choices(entrant: PreparedEntrant, race: PreparedRace, own: Mapping[str, Any]) -> dict[str, list[Any]]:
     demands = [workload.demand for workload in race.workloads]  # An accuracy task's load is not what is scored.
-    top, most = max(each.top_concurrency for each in demands), max(each.max_concurrency for each in demands)
+    top, most = max(each.top_sequences for each in demands), max(each.max_concurrency * each.batch for each in demands)
     prompt = max(each.prompt_tokens for each in demands)
     limits = _ASSUMED_LIMITS | {key: own[key] for key in _ASSUMED_LIMITS if own.get(key)}
 

@@ -10,10 +10,11 @@ from deadheat.engines.adapters.needs import Needs
 from deadheat.engines.common.evidence import Evidence, Reading
 from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
+from deadheat.engines.dialects.pooling import CohereRerank, OpenAIEmbeddings
 from deadheat.engines.telemetry.server import Metrics, Signs
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import APIS, Api, Work
 from deadheat.loadgen.transport.dialect import Dialect
 
 Options = dict[str, str | int | float | tuple[str, ...]]
@@ -133,6 +134,8 @@ class Adapter:
     """A plan that uses any other is refused, so `dialect` and `official_clients` are asked only about these."""
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
+        if APIS[api].work != "generate":
+            return CohereRerank() if api == "rerank" else OpenAIEmbeddings()
         return OpenAIChat() if api == "chat" else OpenAICompletions()
 
     def official_clients(self, api: Api) -> tuple[OfficialClient, ...]:
@@ -186,6 +189,9 @@ class Adapter:
         return {name: name for name in names} if evidence.model in names else None
 
     # For subclasses
+
+    def first_api(self, work: Work) -> Api:
+        return next((api for api in self.apis if APIS[api].work == work), self.apis[0])
 
     def needs_of(self, spec: EngineSpec) -> Needs | None:
         """What the release that the plan would start needs. None if that is not known."""

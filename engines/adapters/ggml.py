@@ -31,7 +31,7 @@ def is_ggml_quantized(kind: str) -> bool:
 
 def fitted_slots(spec: EngineSpec, own_context: int | None = None) -> dict[str, int]:
     """They serve from a fixed number of slots of a fixed size, so both must suit the load and the memory."""
-    slots = min(spec.demand.top_concurrency, _MOST_SLOTS)
+    slots = min(spec.demand.top_sequences, _MOST_SLOTS)
     if spec.footprint and (room := spec.cache_bytes) is not None:
         context = own_context or spec.settings.max_context or spec.demand.context_tokens
         kind = spec.settings.kv_dtype or "auto"
@@ -40,11 +40,19 @@ def fitted_slots(spec: EngineSpec, own_context: int | None = None) -> dict[str, 
     return {"max_sequences": slots, "max_context": spec.demand.context_tokens}
 
 
+def physical_batch(spec: EngineSpec) -> int:
+    """An input to embed or rerank must go through the model in one piece, and they refuse one that does not fit.
+
+    All tokens of a batch attend to each other before a mask is applied, so on a CPU a larger one is slower.
+    """
+    return max(spec.demand.context_tokens, 2048 if spec.gpus else 512)
+
+
 def slot_warnings(slots: int, spec: EngineSpec) -> Iterator[str]:
     """Warns if deadheat had to choose fewer slots than the load needs."""
-    if not spec.settings.max_sequences and slots < min(spec.demand.top_concurrency, _MOST_SLOTS):
+    if not spec.settings.max_sequences and slots < min(spec.demand.top_sequences, _MOST_SLOTS):
         yield (
-            f"The GPU has room for {slots} of its slots and the load reaches {spec.demand.top_concurrency}, so the "
+            f"The GPU has room for {slots} of its slots and the load reaches {spec.demand.top_sequences}, so the "
             "other requests will wait. A lower `max_context` or a quantized `kv_dtype` makes room for more."
         )
 

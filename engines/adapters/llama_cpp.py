@@ -6,16 +6,25 @@ from typing import Any
 
 from deadheat.engines.adapters.base import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Loras, Options
 from deadheat.engines.adapters.diagnosis import Symptom, bad_argument, out_of_memory
-from deadheat.engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, cpu_build, fitted_slots, slot_warnings, spilled
+from deadheat.engines.adapters.ggml import (
+    FLASH_ATTENTION,
+    GGML_TYPES,
+    cpu_build,
+    fitted_slots,
+    physical_batch,
+    slot_warnings,
+    spilled,
+)
 from deadheat.engines.common.evidence import Evidence, Reading, as_int, dig
 from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.llama_cpp import LlamaCppDialect
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import APIS, SPECIAL_TOKENS, Api, Work
 from deadheat.loadgen.transport.dialect import Dialect
 
 _KV_DTYPES = ("f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1")
+_MODES: dict[Work, Options] = {"generate": {}, "embed": {"--embeddings": ()}, "rerank": {"--reranking": ()}}
 
 
 class LlamaCpp(Adapter):
@@ -39,6 +48,9 @@ class LlamaCpp(Adapter):
         "--ctx-size": ("-c", "LLAMA_ARG_CTX_SIZE"),
         "--parallel": ("-np", "LLAMA_ARG_N_PARALLEL"),
         "--batch-size": ("-b", "LLAMA_ARG_BATCH"),
+        "--ubatch-size": ("-ub", "LLAMA_ARG_UBATCH"),
+        "--embeddings": ("--embedding", "LLAMA_ARG_EMBEDDINGS"),
+        "--reranking": ("--rerank", "LLAMA_ARG_RERANKING"),
         "--cache-type-k": ("-ctk",),
         "--cache-type-v": ("-ctv",),
         "--flash-attn": ("-fa", "LLAMA_ARG_FLASH_ATTN"),
@@ -57,6 +69,7 @@ class LlamaCpp(Adapter):
     serves_gguf = True
     own_variables = ("LLAMA_*", "GGML_*")
 
+    apis = (*Adapter.apis, "embeddings", "rerank")
     routes = ("/props",)
     lora_route = "/lora-adapters"
     metrics = {"running": ("llamacpp:requests_processing",), "waiting": ("llamacpp:requests_deferred",)}
@@ -83,11 +96,13 @@ class LlamaCpp(Adapter):
                 "--host": site.host,
                 "--port": site.port,
             },
-            options=device | {"--metrics": (), "LLAMA_CACHE": site.state_dir},
+            options=device | _MODES[spec.demand.work] | {"--metrics": (), "LLAMA_CACHE": site.state_dir},
         )
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
-        return fitted_slots(spec)
+        if spec.demand.work == "generate":
+            return fitted_slots(spec)
+        return fitted_slots(spec) | {"batch_tokens": self.given_count("--ubatch-size", spec) or physical_batch(spec)}
 
     def express(self, setting: str, value: Any, spec: EngineSpec) -> Expressed | Inexpressible:
         match setting:
@@ -101,6 +116,8 @@ class LlamaCpp(Adapter):
             case "max_context":
                 slots = self._slots(spec)
                 return Expressed({"--ctx-size": value * slots}, note=f"{value} for each of {slots} slots")
+            case "batch_tokens" if spec.demand.work != "generate":
+                return Expressed({"--batch-size": value, "--ubatch-size": value})
             case "prefix_caching":
                 return Expressed({"--cache-prompt": ()} if value else {"--no-cache-prompt": (), "--cache-ram": 0})
             case "attention" if value in FLASH_ATTENTION:
@@ -127,6 +144,15 @@ class LlamaCpp(Adapter):
                 f"{total // slots} per slot, and a request needs {needed}. "
                 "Remove --ctx-size, and it is sized to fit."
             )
+        asked = (
+            self.given_count(flag, spec) or spec.settings.batch_tokens for flag in ("--batch-size", "--ubatch-size")
+        )
+        batch, whole = min(filter(None, asked), default=None), needed + SPECIAL_TOKENS[spec.demand.work]
+        if spec.demand.work != "generate" and batch and batch < whole:
+            yield (
+                f"llama.cpp takes an input only if it fits one batch, which holds {batch} tokens, and the longest "
+                f"needs {whole}. Raise `batch_tokens`, or leave it out and it is sized to fit."
+            )
         if "tools" in spec.demand.features and self.given("--no-jinja", spec) is not None:
             yield "Requests carry tools, which llama.cpp refuses under --no-jinja. Remove it from `args`."
         for name, source in (spec.settings.lora_adapters or {}).items():
@@ -146,6 +172,8 @@ class LlamaCpp(Adapter):
             yield "llama.cpp batches only requests for the same LoRA adapter, so the others wait their turn."
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
+        if APIS[api].work != "generate":
+            return super().dialect(api, loras)
         return LlamaCppDialect(api, loras)
 
     def served_name(self, spec: EngineSpec) -> str:
@@ -158,6 +186,8 @@ class LlamaCpp(Adapter):
     def explain(self, error_kind: str, message: str, spec: EngineSpec) -> str | None:
         if "exceeds the available context size" in message:
             return "A request is longer than one slot's context. Raise `max_context`, or shorten the workload."
+        if "increase the physical batch size" in message:
+            return "An input is longer than llama.cpp's batch. Raise `batch_tokens` (-ub), or shorten the workload."
         if "requires --jinja" in message:
             return "llama.cpp takes tools only with the model's own template. Start it with --jinja."
         return None

@@ -9,11 +9,20 @@ from typing import Any
 
 from deadheat.engines.adapters.base import Adapter, Expressed, Inexpressible, Launch, Loras, OfficialClient
 from deadheat.engines.adapters.diagnosis import Symptom, out_of_memory
-from deadheat.engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, cpu_build, fitted_slots, slot_warnings, spilled
+from deadheat.engines.adapters.ggml import (
+    FLASH_ATTENTION,
+    GGML_TYPES,
+    cpu_build,
+    fitted_slots,
+    physical_batch,
+    slot_warnings,
+    spilled,
+)
 from deadheat.engines.common.evidence import Evidence, Reading, as_int, dig
 from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.ollama import CHAT_OPTIONS, OllamaGenerate
 from deadheat.engines.dialects.openai import OpenAIChat
+from deadheat.engines.dialects.pooling import OllamaEmbed
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
 from deadheat.loadgen.common.request import Api
@@ -39,6 +48,7 @@ class Ollama(Adapter):
     serves_gguf = True
     own_variables = ("OLLAMA_*", "LLAMA_*", "GGML_*")
 
+    apis = (*Adapter.apis, "embeddings")
     health_route = "/api/version"
     routes = ("/api/version", "/api/ps")
     symptoms = (
@@ -59,9 +69,10 @@ class Ollama(Adapter):
         return (f"ollama * {'cuda' if spec.gpus else 'cpu'}*",)
 
     def launch(self, spec: EngineSpec, site: Site) -> Launch:
+        parameters = _NEUTRAL_SAMPLING if spec.demand.work == "generate" else {"num_batch": physical_batch(spec)}
         modelfile = [
             f"FROM {spec.model}",
-            *(f"PARAMETER {name} {value}" for name, value in _NEUTRAL_SAMPLING.items()),
+            *(f"PARAMETER {name} {value}" for name, value in parameters.items()),
             *spec.args,  # The last value of a parameter holds.
         ]
         name = shlex.quote(self.served_name(spec))
@@ -118,13 +129,15 @@ class Ollama(Adapter):
             yield from slot_warnings(self.defaults(spec)["max_sequences"], spec)
         if "tools" in spec.demand.features:
             yield "Ollama ignores `tool_choice` and sends each tool call whole, so a call's TTFT includes all of it."
-        if not spec.is_relaunched:
+        if not spec.is_relaunched and spec.demand.work == "generate":
             yield (
                 "On chat, Ollama applies the model's repeat penalty (1.1 unless its Modelfile sets one), "
                 "which no request can turn off. Its text may differ from other engines' for that reason."
             )
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
+        if api == "embeddings":
+            return OllamaEmbed()
         # Its OpenAI route for raw text wraps the prompt in the chat template.
         return OllamaGenerate() if api == "completions" else OpenAIChat(options=CHAT_OPTIONS)
 
@@ -141,6 +154,8 @@ class Ollama(Adapter):
     def explain(self, error_kind: str, message: str, spec: EngineSpec) -> str | None:
         if "maximum pending requests exceeded" in message:
             return "Ollama refused requests because its queue was full. Raise OLLAMA_MAX_QUEUE."
+        if "input length exceeds the context length" in message:
+            return "An input is longer than Ollama's context or the model's. Raise `max_context`, or shorten it."
         if "does not support tools" in message:
             return "Ollama's template for this model has no place for tools. Take another `model`, or set a TEMPLATE."
         return None

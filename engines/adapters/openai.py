@@ -10,7 +10,8 @@ from deadheat.engines.common.spec import EngineSpec
 
 class OpenAI(Adapter):
     name = "openai"
-    summary = "Any running server with OpenAI's chat or completions API"
+    summary = "Any running server with OpenAI's chat, completions or embeddings API, or Cohere's rerank"
+    apis = (*Adapter.apis, "embeddings", "rerank")
 
     # Each engine's metrics bear its name, so whichever is behind the url can be read.
     metrics = {

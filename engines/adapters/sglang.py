@@ -19,10 +19,11 @@ from deadheat.engines.adapters.pytorch import (
 from deadheat.engines.common.evidence import Evidence, Reading, as_float, as_int, dig
 from deadheat.engines.common.settings import Settings
 from deadheat.engines.common.spec import EngineError, EngineSpec, Site
+from deadheat.engines.dialects.pooling import OpenAIEmbeddings, SglangRerank
 from deadheat.engines.dialects.sglang import SglangDialect
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import APIS, Api
 from deadheat.loadgen.transport.dialect import Dialect
 
 _OLD_LAUNCHER = ("python3", "-m", "sglang.launch_server")
@@ -81,6 +82,7 @@ class Sglang(Adapter):
     tokenizer_option = "--tokenizer-path"
     own_variables = ("SGLANG_*", "SGL_*")
 
+    apis = (*Adapter.apis, "embeddings", "rerank")
     routes = (*_INFO_ROUTES, "/model_info", "/v1/models")
     # The gauges in /metrics miss the requests of the last prefill for 40 decode steps, and a shorter
     # --decode-log-interval would slow the scheduler. These come from a snapshot that it writes in any case.
@@ -126,7 +128,7 @@ class Sglang(Adapter):
                 "SGLANG_TIMEOUT_KEEP_ALIVE": 3600,  # Our connections are opened ahead of their requests.
                 "SGLANG_CACHE_DIR": site.state_dir,
                 **self._on_loopback(spec, site),
-                **self._cuda_graphs(spec),
+                **(self._cuda_graphs(spec) if spec.demand.work == "generate" else {"--is-embedding": ()}),
             },
         )
 
@@ -151,7 +153,12 @@ class Sglang(Adapter):
         return options
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
-        return over_all_gpus(self, spec, _OTHER_PARALLELISM)
+        chosen: dict[str, Any] = over_all_gpus(self, spec, _OTHER_PARALLELISM)
+        if spec.demand.work != "generate" and "bert" in str(spec.model_config.get("model_type")):
+            # An encoder reads its input whole and in both directions, which not every kernel can do.
+            chosen |= {"prefix_caching": False, "chunked_prefill": False}
+            chosen["attention"] = "triton" if spec.gpus else "torch_native"
+        return chosen
 
     def express(self, setting: str, value: Any, spec: EngineSpec) -> Expressed | Inexpressible:
         match setting:
@@ -202,6 +209,8 @@ class Sglang(Adapter):
         return image_without_a_gpu("SGLang", spec)
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
+        if APIS[api].work != "generate":
+            return SglangRerank() if api == "rerank" else OpenAIEmbeddings()
         return SglangDialect(api, loras)
 
     def neutral_body(self) -> dict[str, Any]:

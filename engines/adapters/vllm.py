@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from deadheat.engines.adapters.base import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Loras
+from deadheat.engines.adapters.base import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Loras, Options
 from deadheat.engines.adapters.diagnosis import Symptom, out_of_memory
 from deadheat.engines.adapters.ggml import is_ggml_quantized
 from deadheat.engines.adapters.needs import Needs, names_release_before
@@ -21,9 +21,10 @@ from deadheat.engines.common.evidence import Evidence, Reading, as_bool, as_floa
 from deadheat.engines.common.settings import Settings
 from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
+from deadheat.engines.dialects.pooling import OpenAIEmbeddings, VllmRerank
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import APIS, Api
 from deadheat.loadgen.transport.dialect import Dialect
 
 _SWITCHES = {"prefix_caching": "enable-prefix-caching", "chunked_prefill": "enable-chunked-prefill"}
@@ -85,6 +86,7 @@ class Vllm(Adapter):
     tokenizer_option = "--tokenizer"
     own_variables = ("VLLM_*",)
 
+    apis = (*Adapter.apis, "embeddings", "rerank")
     routes = ("/version", "/v1/models", "/metrics")
     metrics = {
         "running": ("vllm:num_requests_running",),
@@ -143,6 +145,8 @@ class Vllm(Adapter):
     def launch(self, spec: EngineSpec, site: Site) -> Launch:
         model = spec.model or ""
         is_lora = spec.served_name in (spec.settings.lora_adapters or {})
+        # Old releases may lack the flag, and go by the model's files.
+        runner: Options = {} if spec.demand.work == "generate" or _is_old(spec) else {"--runner": "pooling"}
         return Launch(
             # Old images start another server, but hold this one too.
             entrypoint=self.program if _is_old(spec) else (),
@@ -153,6 +157,7 @@ class Vllm(Adapter):
                 "--served-model-name": model if is_lora else self.served_name(spec),
             },
             options={
+                **runner,
                 "--generation-config": "vllm",  # Or the model's own file would change even greedy output.
                 "--enable-prompt-tokens-details": (),
                 "VLLM_NO_USAGE_STATS": 1,
@@ -214,6 +219,8 @@ class Vllm(Adapter):
         return image_without_a_gpu("vLLM", spec)
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
+        if APIS[api].work != "generate":
+            return VllmRerank() if api == "rerank" else OpenAIEmbeddings()
         # Only chat has parsers that hold tokens back. On raw text, running totals would cost vLLM its fast path.
         return OpenAIChat(running_totals=True) if api == "chat" else OpenAICompletions()
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from deadheat.engines.common.settings import Settings
 from deadheat.loadgen.common.endpoint import Endpoint
 from deadheat.loadgen.common.errors import DeadheatError
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import APIS, Api, Work
 
 USUAL_MEMORY_SHARE = 0.9
 WORKING_BYTES = 1.5 * 2**30  # On each GPU, for activations and CUDA graphs. A guess: engines measure theirs.
@@ -41,6 +41,18 @@ class RequiredLimits:
     ignore_eos: bool = False
     loras: frozenset[str] = frozenset()
     """The names of the LoRA adapters that requests ask for."""
+    batch: int = 1
+    """The most inputs in a request to embed or rerank. The lengths above are then those of one input."""
+
+    @property
+    def work(self) -> Work:
+        """A launch does one kind."""
+        return next((APIS[api].work for api in self.apis), "generate")
+
+    @property
+    def top_sequences(self) -> int:
+        """An engine takes each input of a request as a sequence of its own."""
+        return self.top_concurrency * self.batch
 
     @property
     def context_tokens(self) -> int:
@@ -54,6 +66,15 @@ class Footprint:
 
     weight_bytes: int
     kv_values_per_token: int
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a model's own files say of it."""
+
+    works: tuple[Work, ...]
+    """It does one of these."""
+    longest_input: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +94,7 @@ class EngineSpec:
     model_config: dict[str, Any] = field(default_factory=dict, repr=False)
     """The model's config.json. Empty if it has none, or that was not found."""
     footprint: Footprint | None = None
+    purpose: Purpose | None = None
     cpus: tuple[int, ...] = ()
     """Cores to pin the engine to; none means all."""
     args: tuple[str, ...] = ()

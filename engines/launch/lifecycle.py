@@ -18,7 +18,7 @@ from deadheat.engines.launch.features import held_loras, missing_apis, try_featu
 from deadheat.engines.launch.post_mortem import PostMortem
 from deadheat.engines.launch.preview import example_recipe, learn_secrets, preview, screened
 from deadheat.engines.launch.readiness import Refusal, Wait
-from deadheat.engines.launch.running import RunningEngine
+from deadheat.engines.launch.running import RunningEngine, usual_fields
 from deadheat.engines.launch.suitability import machine_obstacles, open_questions
 from deadheat.engines.model import hub
 from deadheat.engines.runtimes import ports, runtime_for
@@ -134,6 +134,7 @@ def _attached(
             redact=redact,
             model=model,
             listed=listed,
+            work=spec.demand.work,
             command=preview(adapter, replace(spec, endpoint=endpoint)).command,
             facts={"tls": "unverified"} if endpoint.tls and endpoint.insecure else {},
             cold_start=cold_start,
@@ -159,10 +160,10 @@ def _wake(
     on_status(f"leaving it idle for {spec.cold_after_s:g} s")
     time.sleep(spec.cold_after_s or 0)
     destination = Destination(
-        endpoint, adapter.dialect(api, {}), spec.served_name or spec.model or "", adapter.neutral_body()
+        endpoint, adapter.dialect(api, {}), spec.served_name or spec.model or "", usual_fields(adapter, api)
     )
     wait = Wait(since=time.monotonic(), timeout_s=spec.startup_timeout_s, on_status=on_status)
-    _, first_token_s = wait.until_generating(destination, spec.demand)
+    _, first_token_s = wait.until_generating(destination, api, spec.demand)
     return ColdStart(idle_s=spec.cold_after_s, first_token_s=None if wait.pauses.paused_s else first_token_s)
 
 
@@ -208,6 +209,7 @@ def _started(
                 client=client,
                 redact=redact,
                 model=adapter.served_name(spec),
+                work=spec.demand.work,
                 loras=spec.settings.lora_adapters or {},
                 command=runtime.command_line(screened(recipe, spec, redact, masked)),
                 raise_if_dead=post_mortem.raise_if_dead_or_frozen,

@@ -24,6 +24,7 @@ _WITHOUT = {
     "temperature": "It samples as it chooses.",
     "temperature=0": "Where the plan asks for greedy text, it samples as it chooses.",
     "ignore_eos": "Its replies may end before their cap.",
+    "encoding_format": "Its vectors come as numbers, which take longer to write and send.",
 }
 
 
@@ -66,7 +67,7 @@ class _Trial:
 
     def plainest(self) -> tuple[Terms, Reply] | None:
         """With no optional field, the first spelling and size of the cap that it takes."""
-        optional = ["stream_options", "temperature", "ignore_eos", *self._destination.defaults]
+        optional = ["stream_options", "temperature", "ignore_eos", "encoding_format", *self._destination.defaults]
         refused = [name for name in dict.fromkeys(optional) if name in self._body]
         if "continuous_usage_stats" in self._body.get("stream_options", ()):
             refused.append(_RUNNING_TOTALS)

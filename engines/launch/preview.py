@@ -10,11 +10,12 @@ from deadheat.engines.common.settings import SettingOutcome
 from deadheat.engines.common.spec import EngineSpec
 from deadheat.engines.launch.assembly import assemble, site_for
 from deadheat.engines.launch.features import inexpressible_options
-from deadheat.engines.launch.suitability import model_obstacles
+from deadheat.engines.launch.suitability import model_obstacles, purpose_obstacles
 from deadheat.engines.runtimes import runtime_for
 from deadheat.engines.runtimes.base import Recipe
 from deadheat.loadgen.common.harmless import Hide, screen_args, screen_json, screen_table
 from deadheat.loadgen.common.redaction import Redactor
+from deadheat.loadgen.common.request import SPECIAL_TOKENS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,8 @@ def preview(adapter: Adapter, spec: EngineSpec) -> Preview:
     warnings += adapter.warnings(spec)
     problems = [*_context_problems(spec), *adapter.refusals(spec), *inexpressible_options(adapter, spec.demand)]
     if not spec.is_relaunched:
-        command = spec.endpoint.address(adapter.dialect(adapter.apis[0], {}).path) if spec.endpoint else ""
+        route = adapter.dialect(adapter.first_api(spec.demand.work), {}).path
+        command = spec.endpoint.address(route) if spec.endpoint else ""
         if not spec.endpoint:
             problems.append("A running server needs its `url`.")
     elif not adapter.program:
@@ -96,7 +98,13 @@ def learn_secrets(redact: Redactor, adapter: Adapter, spec: EngineSpec) -> None:
 
 def _context_problems(spec: EngineSpec) -> Iterator[str]:
     context, longest = spec.settings.max_context, spec.demand.request_tokens
-    if context and context < longest:
+    if spec.demand.work != "generate":
+        if context and context < (whole := longest + SPECIAL_TOKENS[spec.demand.work]):
+            yield (
+                f"max_context is {context}, but the longest input needs {whole} tokens with the tokenizer's own. "
+                "Raise `max_context`, or shorten the workload."
+            )
+    elif context and context < longest:
         yield (
             f"max_context is {context}, but the longest prompt and its output need {longest} tokens, "
             "plus any chat template. Raise `max_context`, or shorten the workload."
@@ -118,6 +126,7 @@ def _launch_problems(adapter: Adapter, spec: EngineSpec, recipe: Recipe) -> Iter
         yield f"tensor_parallel is {shards}, but `gpus` lists {len(spec.gpus)}. Change one of them."
     yield from _lora_problems(adapter, spec)
     yield from model_obstacles(adapter, spec)
+    yield from purpose_obstacles(spec)
     yield from adapter.problems(spec)
 
 

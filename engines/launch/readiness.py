@@ -1,4 +1,4 @@
-"""Waiting for an engine. It is ready when it has generated a token, whatever its health route says."""
+"""Waiting for an engine. It is ready when it has given a token or a result, whatever its health route says."""
 
 import time
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from deadheat.engines.common.client import Client
 from deadheat.engines.common.spec import EngineError, RequiredLimits
 from deadheat.engines.launch.negotiation import negotiate
 from deadheat.loadgen.common.pauses import Since
-from deadheat.loadgen.common.request import Request
+from deadheat.loadgen.common.request import APIS, Api, Request
 from deadheat.loadgen.transport.destination import Destination
 from deadheat.loadgen.transport.dialect import Dialect, Reply, StreamError
 from deadheat.loadgen.transport.single import send_one
@@ -34,6 +34,13 @@ _ADVICE = {
     "tls": "For a certificate from a private authority set `ca_file`; `insecure = true` skips the check. "
     "If the server does not speak TLS, use http://.",
 }
+
+
+def suited_to(api: Api, request: Request, batch: int = 1) -> Request:
+    """A probe as it is, or with its prompt as each of the inputs if the API takes those."""
+    if APIS[api].work == "generate":
+        return request
+    return msgspec.structs.replace(request, inputs=(str(request.prompt),) * batch)
 
 
 class Refusal(EngineError):
@@ -84,9 +91,9 @@ class Wait:
         except StreamError as error:
             raise Refusal(error) from None
 
-    def until_generating(self, destination: Destination, demand: RequiredLimits) -> tuple[Terms, float]:
-        """What the server takes, and the seconds until its first token came."""
-        self.on_status("waiting for a first token")
+    def until_generating(self, destination: Destination, api: Api, demand: RequiredLimits) -> tuple[Terms, float]:
+        """What the server takes, and the seconds until its first token came, or its first results."""
+        self.on_status(f"waiting for a first {'token' if APIS[api].work == 'generate' else 'reply'}")
         arrivals: list[float] = []
 
         def ask(destination: Destination, request: Request) -> Reply:
@@ -94,11 +101,11 @@ class Wait:
             watched = replace(destination, dialect=watch)
             reply = self._retry(lambda: send_one(watched, request, max(self._left_s, 1)), _SERVER_BUSY)
             # A reply may be all hidden reasoning, and then only its count, if any, shows that there were tokens.
-            if reply.pieces or reply.output_tokens or "stream_options" in destination.terms.refused:
+            if reply.pieces or reply.results or reply.output_tokens or "stream_options" in destination.terms.refused:
                 arrivals.append(watch.first_output or time.monotonic())
             return reply
 
-        request = msgspec.structs.replace(FIRST_REQUEST, ignore_eos=demand.ignore_eos)
+        request = suited_to(api, msgspec.structs.replace(FIRST_REQUEST, ignore_eos=demand.ignore_eos), demand.batch)
         try:
             terms = negotiate(destination, request, demand, ask)
         except StreamError as error:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from deadheat.engines.adapters.base import Adapter, Loras
 from deadheat.engines.adapters.translation import translate
@@ -20,7 +21,7 @@ from deadheat.loadgen.common.endpoint import Endpoint
 from deadheat.loadgen.common.harmless import kept_distinct
 from deadheat.loadgen.common.pauses import awake_s
 from deadheat.loadgen.common.redaction import Redactor
-from deadheat.loadgen.common.request import Api, Request
+from deadheat.loadgen.common.request import APIS, Api, Request, Work
 from deadheat.loadgen.transport.destination import Destination
 from deadheat.loadgen.transport.dialect import StreamError
 from deadheat.loadgen.transport.terms import Terms
@@ -28,6 +29,11 @@ from deadheat.loadgen.transport.terms import Terms
 _POLL_S = 0.1
 _ANSWER_WITHIN_S = 30
 _REFUSED_FOR_S = 2
+
+
+def usual_fields(adapter: Adapter, api: Api) -> dict[str, Any]:
+    """Only generation has sampling to turn off."""
+    return adapter.neutral_body() if APIS[api].work == "generate" else {}
 
 
 @dataclass(kw_only=True, repr=False)
@@ -40,6 +46,7 @@ class RunningEngine:
     """What requests call it."""
     listed: list[str] = field(default_factory=list)
     """The models that a running server lists."""
+    work: Work = "generate"
     loras: Loras = field(default_factory=dict)
     terms: dict[Api, Terms] = field(default_factory=dict)
     """What the probe found that it takes."""
@@ -62,7 +69,7 @@ class RunningEngine:
     @property
     def address(self) -> str:
         """Where its requests go, without secrets."""
-        return self.redact(self.destination(self.adapter.apis[0]).address)
+        return self.redact(self.destination(self.adapter.first_api(self.work)).address)
 
     @property
     def context(self) -> int | None:
@@ -73,13 +80,13 @@ class RunningEngine:
 
     def destination(self, api: Api) -> Destination:
         dialect, terms = self.adapter.dialect(api, self.loras), self.terms.get(api, Terms())
-        return Destination(self.endpoint, dialect, self.model, self.adapter.neutral_body(), terms)
+        return Destination(self.endpoint, dialect, self.model, usual_fields(self.adapter, api), terms)
 
     def probe(self, wait: Wait, apis: Sequence[Api], demand: RequiredLimits) -> float | None:
         """Settle what it takes on each API. Returns the seconds until its first token, or None if there is no API."""
         first_token_s = None
         for api in apis:
-            self.terms[api], seconds = wait.until_generating(self.destination(api), demand)
+            self.terms[api], seconds = wait.until_generating(self.destination(api), api, demand)
             self.warnings += [f"On {api}: {said}" if len(apis) > 1 else said for said in describe(self.terms[api])]
             first_token_s = first_token_s or seconds
         return first_token_s
@@ -143,6 +150,8 @@ class RunningEngine:
                 return True
 
     def second_opinion(self, api: Api) -> Disagreement | None:
+        if APIS[api].work != "generate":  # It checks how a stream is read.
+            return None
         found = second_opinion(self.destination(api), api, self.adapter.official_clients(api))
         return found and found._replace(quote=self.redact(found.quote))
 

@@ -6,6 +6,10 @@ from deadheat.engines.adapters.base import Adapter
 from deadheat.engines.adapters.needs import Needs
 from deadheat.engines.common.spec import EngineSpec
 from deadheat.engines.gpu.devices import Gpu
+from deadheat.loadgen.common.request import SPECIAL_TOKENS, Work
+
+_MODELS: dict[Work, str] = {"generate": "a model that generates text", "embed": "an embedder", "rerank": "a reranker"}
+_API_FOR: dict[Work, str] = {"generate": "chat", "embed": "embeddings", "rerank": "rerank"}
 
 
 def machine_obstacles(adapter: Adapter, spec: EngineSpec, gpus: Sequence[Gpu]) -> Iterator[str]:
@@ -30,6 +34,27 @@ def model_obstacles(adapter: Adapter, spec: EngineSpec) -> Iterator[str]:
     else:
         return
     yield f"{_what_runs(adapter, spec)} cannot serve models of type {family}. {way_out} {needs.advice}".strip()
+
+
+def purpose_obstacles(spec: EngineSpec) -> Iterator[str]:
+    purpose, work = spec.purpose, spec.demand.work
+    if not purpose:
+        return
+    if work not in purpose.works:
+        kinds, apis = (" or ".join(words[own] for own in purpose.works) for words in (_MODELS, _API_FOR))
+        yield (
+            f"By its files, the model is {kinds}, and the workloads need {_MODELS[work]}. "
+            f"Take another `model`, or set `api` (--api) to {apis}."
+        )
+        return
+    needed, longest = spec.demand.request_tokens + SPECIAL_TOKENS[work], purpose.longest_input
+    # A `max_context` is the user's word on it, and has checks of its own.
+    if work != "generate" and longest and needed > max(longest, spec.settings.max_context or 0):
+        yield (
+            f"The model takes an input of at most {longest:,} tokens, and the longest needs {needed:,} with the "
+            f"tokenizer's own. Lower `prompt_tokens`, or set `max_context` (--max-context) to {longest} to skip a "
+            "file's longer rows."
+        )
 
 
 def open_questions(adapter: Adapter, spec: EngineSpec, gpus: Sequence[Gpu]) -> Iterator[str]:

@@ -23,16 +23,17 @@ def checkpoint_dtype(model: str, revision: str | None) -> str | None:
 
 
 def find_config(model: str, revision: str | None, *, download: bool) -> dict[str, Any] | None:
-    return _find(model, revision, "config.json", download)
+    config = find_json(model, revision, "config.json", download)
+    return config if isinstance(config, dict) else None
 
 
 def stored_bytes(model: str, revision: str | None) -> int | None:
     """The size of weights that come in several files, as all large ones do, from their index."""
-    size = dig(_find(model, revision, "model.safetensors.index.json", download=True), "metadata", "total_size")
+    size = dig(find_json(model, revision, "model.safetensors.index.json"), "metadata", "total_size")
     return int(size) if isinstance(size, int | float) else None
 
 
-def _find(model: str, revision: str | None, name: str, download: bool) -> dict[str, Any] | None:
+def find_json(model: str, revision: str | None, name: str, download: bool = True) -> Any:
     """From the model's folder or the hub's cache, and only then from the hub. It is for estimates, so never fails."""
     if Path(model).is_absolute():
         return _read(Path(model) / name)
@@ -47,12 +48,11 @@ def _find(model: str, revision: str | None, name: str, download: bool) -> dict[s
         return None
 
 
-def _read(path: Path | None) -> dict[str, Any] | None:
+def _read(path: Path | None) -> Any:
     try:
-        config = json.loads(path.read_bytes()) if path else None
+        return json.loads(path.read_bytes()) if path else None
     except (OSError, ValueError):
         return None
-    return config if isinstance(config, dict) else None
 
 
 def _download(model: str, revision: str | None, name: str) -> Path | None:

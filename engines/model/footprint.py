@@ -19,11 +19,23 @@ _STRING, _ARRAY = 8, 9
 def find_footprint(model: str, hub_file: str = "") -> Footprint | None:
     """Reads it from a path or the hub, without downloading the weights. It is for an estimate, so never fails."""
     try:
-        head, size = _from_disk(Path(model)) if Path(model).is_absolute() else _from_hub(model, hub_file)
-        values = _kv_values(_metadata(head))
+        head, size = _head_and_size(model, hub_file)
+        values = _kv_values(_of_the_architecture(_metadata(head)))
     except Exception:  # The hub client raises its HTTP library's errors as well as its own.
         return None
     return Footprint(weight_bytes=size, kv_values_per_token=values) if values else None
+
+
+def find_metadata(model: str, hub_file: str = "") -> dict[str, Any]:
+    """The keys at the start of the file, without the architecture's name before them. Empty if it cannot be read."""
+    try:
+        return _of_the_architecture(_metadata(_head_and_size(model, hub_file)[0]))
+    except Exception:  # As above.
+        return {}
+
+
+def _head_and_size(model: str, hub_file: str) -> tuple[bytes, int]:
+    return _from_disk(Path(model)) if Path(model).is_absolute() else _from_hub(model, hub_file)
 
 
 def _from_disk(path: Path) -> tuple[bytes, int]:
@@ -72,9 +84,12 @@ def _metadata(head: bytes) -> dict[str, Any]:
     return found
 
 
-def _kv_values(metadata: dict[str, Any]) -> int | None:
+def _of_the_architecture(metadata: dict[str, Any]) -> dict[str, Any]:
+    return {key.removeprefix(f"{metadata['general.architecture']}."): value for key, value in metadata.items()}
+
+
+def _kv_values(own: dict[str, Any]) -> int | None:
     """None for a model whose layers do not all keep every token: a count would be far too high."""
-    own = {key.removeprefix(f"{metadata['general.architecture']}."): value for key, value in metadata.items()}
     if own.get("attention.sliding_window") or any(key.startswith("ssm.") for key in own):
         return None
     heads = own.get("attention.head_count_kv") or own["attention.head_count"]

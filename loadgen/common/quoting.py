@@ -14,7 +14,8 @@ _TEXT_FIELD = re.compile(r"""((\\?["'])(?:content|prompt|inputs)\2: ?(\\?["']))(
 
 
 def without_request(message: str, request: Request) -> str:
-    forms = {form for text in _texts(request.prompt) for form in (text, repr(text)[1:-1], *_in_json(text))}
+    texts = _texts([request.prompt, request.inputs])
+    forms = {form for text in texts for form in (text, repr(text)[1:-1], *_in_json(text))}
     message = _without_stretches(without_text_fields(message), "\0".join(forms))
     for form in forms:
         if _PROBE <= len(form) < _SHORTEST_QUOTE + _PROBE:  # Too short to be sure of finding as a stretch.

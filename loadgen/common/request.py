@@ -29,6 +29,9 @@ APIS: dict[Api, ApiTraits] = {
 }
 """What each API is. How it is spelled on the wire is a matter for each engine's dialect."""
 
+SPECIAL_TOKENS: dict[Work, int] = {"generate": 2, "embed": 2, "rerank": 4}
+"""The most that a tokenizer usually puts around a raw text, or around a query and a document."""
+
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
     prompt: str | list[Message]
@@ -48,6 +51,11 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     # A field that is UNSET is left out of the digest, which so stays the same from one release to the next.
     inputs: tuple[str, ...] | UnsetType = UNSET
     """The texts to embed, or the documents to rank against the query in `prompt`."""
+
+    @property
+    def batch(self) -> int:
+        """How many results its reply must hold. None at all, if it generates text."""
+        return len(self.inputs or ())
 
     @property
     def messages(self) -> list[Message]:

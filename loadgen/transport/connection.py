@@ -152,8 +152,9 @@ class Connection:
         response, on_end = self._response, self._on_end
         self.close("lost" if on_end else "closed")
         if response and on_end:
+            last_byte_ns = response.heard_ns
             response.closed(at_ns, reason)
-            on_end(at_ns)
+            on_end(last_byte_ns if response.reply.results else at_ns)
 
     def _write(self) -> bool:
         try:

@@ -19,6 +19,7 @@ from collections.abc import Callable
 from time import monotonic_ns
 
 from deadheat.loadgen.transport.backlog import Backlog
+from deadheat.loadgen.transport.readers.body_reader import BodyReader
 from deadheat.loadgen.transport.readers.reader import Parsing, Reader
 from deadheat.loadgen.transport.readers.socket_reader import SocketReader
 from deadheat.loadgen.transport.readers.stamps import WallClock
@@ -33,11 +34,14 @@ _CATCHING_UP = 200  # Reading comes first, but a backlog must not grow for ever:
 
 
 class Poller:
-    def __init__(self, ring: bool = False) -> None:
-        """With `ring`, it reads through io_uring where the system allows that."""
+    def __init__(self, ring: bool = False, whole_bodies: bool = False) -> None:
+        """With `ring`, it reads through io_uring where the system allows that.
+
+        A ring's small slots suit only tokens, so `whole_bodies`, which are not streamed, never go through one.
+        """
         self.looked_ns = monotonic_ns()
         self.clock, self.backlog = WallClock(), Backlog()
-        self.reader = _open_reader(self.clock, ring)
+        self.reader = BodyReader(self.clock) if whole_bodies else _open_reader(self.clock, ring)
         self._loop = asyncio.get_running_loop()
         self._timers: list[tuple[int, int, Callable[[], None]]] = []
         self._order = itertools.count()

@@ -63,6 +63,7 @@ class Response:
         "_events",
         "_flowing",
         "_inflater",
+        "_inputs",
         "_message",
         "_opening",
         "_parser",
@@ -79,7 +80,8 @@ class Response:
         "totals",
     )
 
-    def __init__(self, dialect: Dialect, address: str = "") -> None:
+    def __init__(self, dialect: Dialect, address: str = "", inputs: int = 0) -> None:
+        """A request with `inputs` must get a result for each."""
         self.reply = Reply()
         self.chunk_ns = array("q")
         self.totals: list[int] = []
@@ -90,7 +92,7 @@ class Response:
         self.ended = False
         self.error: StreamError | None = None
         self.address = address
-        self._dialect = dialect
+        self._dialect, self._inputs = dialect, inputs
         self._events = FRAMERS[dialect.framing]()
         self._message = _Message()
         self._body = self._message.body
@@ -262,5 +264,7 @@ class Response:
             if reply.done or not self._opening.strip():
                 raise StreamError("empty", f"status {self._status}, but no output")
             raise StreamError("malformed", f"status {self._status}, but no stream: {error_message(self._opening)}")
+        if self._inputs and len(reply.results) != self._inputs:
+            raise StreamError("malformed", f"{len(reply.results):,} results came for {self._inputs:,} inputs")
         reply.settle()
         self.ended, self._flowing = True, False

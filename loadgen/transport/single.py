@@ -30,7 +30,7 @@ def send_one(destination: Destination, request: Request, timeout_s: float) -> Re
 
 
 def _send(destination: Destination, request: Request, timeout_s: float) -> Response:
-    response = Response(destination.dialect, destination.address)
+    response = Response(destination.dialect, destination.address, request.batch)
     caller: Future[None] = Future()
     # In the main thread a signal would land in the loop or the parser, which lose it or make another error of it.
     with ThreadPoolExecutor(1) as elsewhere:
@@ -45,7 +45,7 @@ async def _exchange(
     destination: Destination, request: Request, response: Response, timeout_s: float, caller: Future[None]
 ) -> None:
     """Hangs up as soon as `caller` is cancelled."""
-    poller = Poller()
+    poller = Poller(whole_bodies=destination.dialect.framing == "json")
     pool = Pool(destination.endpoint, poller, spares=0, patient=True, timeout_s=timeout_s)
     ended, left = asyncio.Event(), asyncio.wrap_future(caller)
     left.add_done_callback(lambda _: ended.set())

@@ -33,7 +33,8 @@ class Driver:
         # A ring sees an end a few milliseconds late, which would count in the latency of a request that waits for it.
         waits_for_ends = not closed and bool(job.schedule.max_open or job.traffic.conversation(0)[1:])
         is_crowd = job.ring_from is not None and opened_ahead >= job.ring_from
-        self.poller = Poller(ring=is_crowd and not waits_for_ends)
+        whole_bodies = job.destinations[0].dialect.framing == "json"
+        self.poller = Poller(ring=is_crowd and not waits_for_ends, whole_bodies=whole_bodies)
         each = math.ceil(spares / len(job.destinations))
         least = int(len(job.destinations) > 1)  # A user who moves to another replica has no connection to bring.
         self.pools = [
@@ -158,7 +159,7 @@ class Driver:
         """Start so many users, one after another over the life of a usual conversation."""
         schedule = self._job.schedule
         patience_ns = int(min(schedule.seconds or 0, self._job.timeout_s / 2) * 1e9)
-        cap = fmean(request.max_tokens for request in first.conversation)
+        cap = fmean(request.max_tokens for request in first.conversation) or 1
         self._stagger = stagger = Stagger(users, origin_ns, patience_ns, cap / (schedule.mean_output or cap))
 
         def ramp() -> None:

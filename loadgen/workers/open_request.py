@@ -38,7 +38,7 @@ class OpenRequest:
     def __init__(self, job: Job, index: int, conversation: list[Request], turn: int = 0) -> None:
         """Does all that can be done ahead, so that sending is only a write."""
         self.index, self.conversation, self.turn = index, conversation, turn
-        self.response = Response(job.destinations[0].dialect)
+        self.response = Response(job.destinations[0].dialect, inputs=conversation[turn].batch)
         self.replica = self.start_ns = self._ready_ns = self._lag_ns = 0
         self._job = job
         self._body = job.destinations[0].body(conversation[turn])
@@ -54,7 +54,8 @@ class OpenRequest:
     @property
     def progress(self) -> float:
         """The share of its conversation that has been written."""
-        return (self.turn + min(len(self.response.chunk_ns) / self.request.max_tokens, 1)) / len(self.conversation)
+        written = len(self.response.chunk_ns) / (self.request.max_tokens or 1)
+        return (self.turn + min(written, 1)) / len(self.conversation)
 
     def went_unanswered(self, end_ns: int) -> bool:
         """A refusal is an answer, and so is a reply that was still coming when its time ran out."""

@@ -102,8 +102,8 @@ def _saved_request(record: Record, columns: Sequence[str]) -> Record | None:
     url = record.get("url") if record.find(["body"]) else None
     if url and not str(url).partition("?")[0].rstrip("/").endswith(_ROUTES_THAT_GENERATE):
         raise record.error(
-            f"this request is for {shown(url)}, and deadheat can race only requests that generate text. "
-            "Give a batch file of chat or completions requests."
+            f"this request is for {shown(url)}, and the workload generates text. "
+            "Give a batch file of chat or completions requests, or set `api` (--api) to suit this one."
         )
     request = record._replace(fields=body)
     return request if request.find(columns or PROMPT_FIELDS) else None

@@ -41,6 +41,14 @@ class PromptRow(msgspec.Struct, array_like=True):
         )
 
 
+class InputRow(msgspec.Struct, array_like=True):
+    query: str
+    """Empty for a text to embed."""
+    texts: list[str]
+    tokens: int
+    """The query counts once for each text. The marker is left out."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class PromptFile:
     rows: RowStore[PromptRow]

@@ -17,8 +17,6 @@ Received = tuple[bytes, list[tuple[int, int, bytes]], int, Any]
 
 _READ_BYTES = 1 << 13
 _END_OF_EVENT = b"\n\r\n"  # and of the HTTP chunk that holds it
-_GROUP = 16  # reads between two timers
-_LATE_NS = 4_000_000
 _WARY_FOR_NS = 200_000_000
 
 if sys.platform == "linux":  # `selectors` would add a microsecond a token.
@@ -33,6 +31,9 @@ else:
 
 class SocketReader:
     is_ring = False
+    read_bytes = _READ_BYTES
+    group = 16  # reads between two timers
+    late_ns: float = 4_000_000
 
     def __init__(self, clock: WallClock) -> None:
         self._clock, self._selector = clock, _Selector()
@@ -54,11 +55,11 @@ class SocketReader:
     def look(self) -> Iterator[Parsing]:
         since_ns, self.emptied_ns = self.emptied_ns, monotonic_ns()
         ready = self._selector.poll(0, len(self._watched) + 1)
-        for first in range(0, len(ready), _GROUP):
+        for first in range(0, len(ready), self.group):
             now_ns = monotonic_ns()
             # Reading apart costs a call more, so when we are late a sample shows whether tokens have piled up.
-            apart = now_ns - since_ns > _LATE_NS and (not first or now_ns < self._wary_until_ns)
-            reads = self._read(ready[first : first + _GROUP], apart)
+            apart = now_ns - since_ns > self.late_ns and (not first or now_ns < self._wary_until_ns)
+            reads = self._read(ready[first : first + self.group], apart)
             yield _hand_over(reads, since_ns, monotonic_ns(), self._clock.offset_ns)
 
     def release(self, sock: socket.socket | None = None) -> Parsing:
@@ -69,11 +70,12 @@ class SocketReader:
 
     def _read(self, ready: list[tuple[int, int]], apart: bool) -> list[tuple[Receiver, Received]]:
         reads: list[tuple[Receiver, Received]] = []
+        read_bytes = self.read_bytes
         for fd, _ in ready:
             try:
                 sock, receiver = self._watched[fd]
                 if not apart:
-                    reads.append((receiver, sock.recvmsg(_READ_BYTES, STAMP_SPACE)))
+                    reads.append((receiver, sock.recvmsg(read_bytes, STAMP_SPACE)))
                     continue
                 piled = read_apart(sock)
                 reads += zip(repeat(receiver), piled)
