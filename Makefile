@@ -1,11 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 GGUF := .cache/smollm2-f32.gguf
+EMBEDDER := .cache/minilm-f32.gguf
 
-.PHONY: demo test test-long test-cluster test-engines test-gpu lint format bench
+.PHONY: demo demo-embeddings test test-long test-cluster test-engines test-gpu lint format bench
 
 demo: $(GGUF) ## Race llama.cpp against Ollama on the CPU
 	$(BIN)/deadheat run examples/demo.toml
+
+demo-embeddings: $(EMBEDDER) ## The same two engines, on embeddings
+	$(BIN)/deadheat run examples/embeddings.toml
 
 test: lint ## Everything but the longest races, Ray and the real engines
 	$(BIN)/python -m compileall -q deadheat engines loadgen reports # The tests start hundreds of processes.
@@ -17,7 +21,7 @@ test-long: .venv/.installed ## Whole races and simulations, against doubles
 test-cluster: .venv/.installed ## Races on a Ray cluster on this machine
 	$(BIN)/pytest -q -m cluster
 
-test-engines: $(GGUF) ## A short race of the demo's two engines
+test-engines: $(GGUF) $(EMBEDDER) ## A short race of the demo's two engines
 	$(BIN)/pytest -q -m real_engines
 
 # It needs the Python that holds torch and may have no network, so it does not use .venv. 77 means that there is no GPU.
@@ -43,6 +47,9 @@ bench: .venv/.installed ## Race the load generator against a server that knows t
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[demo,dev]'
 	touch $@
+
+$(EMBEDDER): | .venv/.installed
+	$(BIN)/python examples/bert_to_gguf.py sentence-transformers/all-MiniLM-L6-v2 $@
 
 $(GGUF): | .venv/.installed
 	$(BIN)/python examples/to_gguf.py HuggingFaceTB/SmolLM2-135M-Instruct $@

@@ -13,6 +13,7 @@ from typing import Any
 
 from bench.clients import CLIENTS, TOKENS
 from bench.container import metronome_in_a_container
+from bench.embeddings import errors_and_pace
 from bench.rig import Metronome, Usage, metronome, watch
 
 Figures = dict[str, float]
@@ -109,6 +110,18 @@ def pacing(setup: Setup) -> Rows:
     return rows
 
 
+def embeddings(setup: Setup) -> Rows:
+    """256 embeddings requests open, from one load process. With a quick server, that process sets the pace."""
+    rows = {}
+    for batch, wait_ms, requests in ((1, 200, 10_000), (1, 1, 30_000), (64, 1000, 2048), (64, 1, 2048)):
+        with metronome(setup.metronome, wait_ms, 0) as server, tempfile.TemporaryDirectory() as folder:
+            flags = f"--api embeddings --batch {batch} --concurrency 256 --requests {requests} --load-workers 1"
+            usage, _ = setup.deadheat(server, flags + ' --extra-body {"dimensions":1024}', folder)
+            figures = {"most open": server.truth()["peak_streams"]} | errors_and_pace(Path(folder))
+        rows[f"{batch} × 1,024 dimensions, in {wait_ms:,} ms"] = figures | {_STOLEN: usage.stolen_percent}
+    return rows
+
+
 def length(setup: Setup) -> Rows:
     """Steps of 1,024 streams and rising length: memory, and the time to rebuild summary and report."""
     rows = {}
@@ -144,6 +157,7 @@ TRIALS: dict[str, Callable[[Setup], Rows]] = {
         streams_10000,
         container,
         pacing,
+        embeddings,
         length,
         start,
     )

@@ -8,7 +8,7 @@ It needs the `demo` extra and no torch. For other models, use llama.cpp's conver
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -84,10 +84,14 @@ def read_tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
         data = memoryview(file.read())
     index.pop("__metadata__", None)
     for name, entry in index.items():
-        if entry["dtype"] != "BF16":
-            sys.exit(f"{name} is {entry['dtype']}, and this script reads only BF16.")
-        halves = np.frombuffer(data[slice(*entry["data_offsets"])], dtype="<u2")
-        yield name, (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
+        stored = data[slice(*entry["data_offsets"])]
+        if entry["dtype"] == "BF16":
+            halves = np.frombuffer(stored, dtype="<u2")
+            yield name, (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
+        elif entry["dtype"] == "F32":
+            yield name, np.frombuffer(stored, dtype="<f4").reshape(entry["shape"])
+        elif not name.endswith("position_ids"):  # Those are no weights.
+            sys.exit(f"{name} is {entry['dtype']}, and this script reads only BF16 and F32.")
 
 
 def interleave_rotary_halves(weights: Tensor, heads: int) -> Tensor:
@@ -96,8 +100,8 @@ def interleave_rotary_halves(weights: Tensor, heads: int) -> Tensor:
     return weights.reshape(heads, 2, -1, columns).transpose(0, 2, 1, 3).reshape(rows, columns)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def main(convert: Callable[[str, Path], None], about: str | None) -> None:
+    parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", help="its id on the hub")
     parser.add_argument("out", type=Path, help="the GGUF file; if it exists, nothing is done")
     args = parser.parse_args()
@@ -115,4 +119,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(convert, __doc__)

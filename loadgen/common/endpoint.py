@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from deadheat.loadgen.common.errors import InputError
 
-_ROUTE = re.compile(r"(/chat)?/completions$")
+_ROUTE = re.compile(r"((/chat)?/completions|/embeddings|/rerank)$")
 _VERSION = re.compile(r"/v\d+(?:\.\d+)?(?:(?:alpha|beta|p\d)\w*)?(?:/|$)")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")

@@ -49,3 +49,19 @@ def test_ollama_cuts_in_silence_and_llama_cpp_refuses():
     found = {found["entrant"]: (found["outcome"], found["from_tokens"]) for found in outcome.summary["truncation"]}
     assert found == {"llama-cpp": ("refuses", 288), "ollama": ("cuts", 288)}
     assert [(found["questions"], found["failed"]) for found in outcome.summary["accuracy"]] == [(12, 0), (12, 0)]
+
+
+@pytest.mark.real_engines
+def test_llama_cpp_against_ollama_on_embeddings():
+    engines = (EXAMPLES / "embeddings.toml").read_text().partition("[workloads.")[0]
+    engines = engines.replace("budget = ", "# budget = ").replace('"../', f'"{EXAMPLES.parent}/')
+    workload = '[workloads.w]\napi = "embeddings"\nbatch = 3\nprompt_tokens = 32\nconcurrency = [1, 2]\nseconds = 2'
+    outcome = race(engines + workload, "--rounds 1")
+    assert outcome.code == 0, outcome.err
+    steps = [step for step in outcome.summary["steps"] if step["status"] != "superseded"]
+    assert len(steps) == 4
+    for step in steps:
+        answered = step["requests"]["ok"]
+        assert answered and step["errors"] == {}
+        assert step["prompt_tokens"] == 3 * (32 + 2) * answered  # The tokenizer puts one at each end.
+    assert not {"same_traffic", "same_work"} & outcome.failed_checks().keys()

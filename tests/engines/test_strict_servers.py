@@ -78,7 +78,7 @@ def test_the_api_is_found_under_a_base_of_any_form(launch, base, api):
         assert engine.command == f"{server.url}{api}/chat/completions"
 
 
-@pytest.mark.parametrize("adapter", BUILT_IN)
+@pytest.mark.parametrize("adapter", [name for name, adapter in BUILT_IN.items() if "chat" in adapter.apis])
 def test_only_vllm_and_sglang_are_asked_for_running_totals_and_only_on_chat(adapter):
     assert ("continuous_usage_stats" in json.dumps(body(adapter))) == (adapter in ("vllm", "sglang"))
     assert "continuous_usage_stats" not in json.dumps(body(adapter, "completions"))
