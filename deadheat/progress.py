@@ -47,7 +47,9 @@ class Progress(Observer):
             *(f"{title} {units.duration_ms(ms):>7}" for title, ms in _latencies(step).items()),
         ]
         remarks = list(_remarks(step))
-        throughput = f"{units.quantity(step.output_tokens_per_s):>5} tok/s"
+        throughput = f"{units.quantity(step.tokens_per_s):>5} tok/s"
+        if step.yardstick.input:
+            throughput = f"{units.quantity(step.inputs_per_s):>5} {step.yardstick.input}s/s"
         for more in (throughput, f"round {step.round}", f"{step.requests.ok:,}/{step.requests.sent:,} ok"):
             if width and cell_len("  ".join([*cells, more, *remarks])) > width:
                 break
@@ -68,6 +70,8 @@ def mark(step: Step) -> str:
 
 
 def _latencies(step: Step) -> dict[str, float | None]:
+    if not step.targets and not step.yardstick.streams:
+        return {"E2E p50": step.e2e_ms.p50, "E2E p95": step.e2e_ms.p95}
     if not step.targets:
         return {"TTFT p50": step.ttft_ms.p50, "ITL p50": step.itl_ms.p50}
     measured = step.targets.measured_ms

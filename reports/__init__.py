@@ -13,6 +13,7 @@ accuracy   grades the saved replies
 fairness   checks that the race was fair
 steps      compute each step's figures from its recording
 store      reads and writes the run folder, and has its types
+yardsticks say what each kind of work is counted in, and which latencies it has
 metrics    has the table of latencies and throughputs, and reads targets
 intervals  say how sure a mean or a ratio is
 units      has the type of a load, and writes numbers

@@ -167,7 +167,7 @@ class Analysis:
         for rung in (rung for found in summary.truncation for rung in found.rungs):
             rung.error = rung.error and self._quotable(rung.error)
         modelled: dict[str, list[Sample]] = {}
-        if not summary.provisional:
+        if summary.streams and not summary.provisional:
             timing_steps = [self.step(record) for record in whole.steps if record.role == "timing"]
             with _as_a_doubt(summary):
                 modelled = add_timing_models(summary, timing_steps, self.sample)

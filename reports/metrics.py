@@ -161,6 +161,7 @@ THROUGHPUTS = {
     field: Metric("Tokens", unit, attrgetter(field), units.quantity, in_words, more_is_better=True)
     for field, unit, in_words in [
         ("output_tokens_per_s", "per s", "output tokens per second"),
+        ("prompt_tokens_per_s", "per s", "prompt tokens per second"),
         ("tokens_per_hour", "per hour", "tokens per hour"),
         ("tokens_per_gpu_hour", "per GPU-hour", "tokens per GPU-hour"),
     ]

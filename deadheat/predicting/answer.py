@@ -23,7 +23,13 @@ def find_workload(summary: Summary, name: str | None) -> Workload:
     names = [workload.name for workload in summary.workloads]
     if name is not None and name not in names:
         raise InputError(f"The run has no workload {name!r}. {suggest(name, names)}")
-    return summary.workloads[names.index(name) if name else 0]
+    asked = [workload for workload in summary.workloads if name in (None, workload.name)]
+    if not (of_text := [workload for workload in asked if workload.yardstick.streams]):
+        raise InputError(
+            f"A prediction is for generated text, and {asked[0].name} uses the {asked[0].api} API. "
+            "To know about other traffic, race it with `deadheat run`."
+        )
+    return of_text[0]
 
 
 def answer(summary: Summary, question: Question, sample_of: Callable[[Step], Sample]) -> Predictions:

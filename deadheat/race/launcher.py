@@ -265,9 +265,10 @@ class Launcher:
 
     def _compare_warm_up(self, launch: Launch, workload: str, requests: RequestArray) -> None:
         earlier = self._warm_ups.setdefault((workload, launch.round), {})
+        batch = next(own.batch for own in self._writer.run.workloads if own.name == workload)
         for other, theirs in earlier.items():
             paired = {other, launch.entrant} in self._comparable
-            for found in compare_requests([(theirs, requests)] if paired else []):
+            for found in compare_requests([(theirs, requests)] if paired else [], batch):
                 if found.unequal:
                     self._warn(launch, f"{workload}, warm-up: {describe_unequal(other, launch.entrant, found)}")
         earlier[launch.entrant] = requests

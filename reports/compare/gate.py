@@ -14,18 +14,22 @@ from deadheat.reports.compare.values import Comparison, Shift
 from deadheat.reports.fairness.rivals import primary_metric
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.summary import INTACT_FILES, Summary
+from deadheat.reports.verdict.what_if import refuse_absent_latency
 
 
 def compare(
     old: Examined, new: Examined, *, tolerance: Share = TOLERANCE, fail_on: Mapping[str, Share] | None = None
 ) -> Comparison:
-    tolerance, limits = read_tolerance(tolerance), read_fail_on(fail_on or {})
+    tolerance = read_tolerance(tolerance)
+    limits = {workload.name: read_fail_on(fail_on or {}, workload.yardstick) for workload in old.summary.workloads}
+    for latency, _, percentile in (key.rpartition("_") for key in fail_on or {}):
+        refuse_absent_latency(latency, old.summary.workloads, percentile)
     workloads, entrants = pair_workloads(old.summary, new.summary), pair_entrants(old.summary, new.summary)
     kept = [(before, after) for before, after in entrants if after]
     found = Comparison(
         margin=new.summary.margin,
         tolerance=tolerance,
-        fail_on={limit.key: limit.rise for limit in limits},
+        fail_on={limit.key: limit.rise for own in limits.values() for limit in own},
         changes=find_changes(old.summary, new.summary, kept),
         primary=[],
         accuracy=list(judge_accuracy(old, new, kept)),
@@ -35,7 +39,7 @@ def compare(
     for (was, now), (before, after) in product(workloads, entrants):
         pair = [before, after or before]
         # A hosted API's price list would hide any loss of speed.
-        metric = "tokens_per_hour" if any(entrant.is_hosted for entrant in pair) else primary_metric(pair)
+        metric = "tokens_per_hour" if any(entrant.is_hosted for entrant in pair) else primary_metric(pair, was)
         shift = Shift(
             workload=was.name, entrant=(after or before).id, metric=metric, where="capacity" if was.slo else "peak"
         )
@@ -49,11 +53,11 @@ def compare(
             shift.ends("unknown", damage)
         sampled.append((shift, find_samples(*sides, (before.id, after.id))))
 
-    repeated = sum(samples.is_repeated for _, every in sampled for samples in every)
-    comparisons = max(1, len(limits) * repeated)
+    repeated = [subject.workload for subject, every in sampled for samples in every if samples.is_repeated]
+    comparisons = max(1, sum(len(limits[workload]) for workload in repeated))
     for subject, every in sampled:
-        judge_latencies(found, subject, every, limits, comparisons)
-        found.described += describe_loads(subject, every, limits, comparisons, found.margin)
+        judge_latencies(found, subject, every, limits[subject.workload], comparisons)
+        found.described += describe_loads(subject, every, limits[subject.workload], comparisons, found.margin)
     outcomes = {shift.outcome for shift in found.gated}
     if "regression" in outcomes:
         found.outcome = "regression"

@@ -15,7 +15,6 @@ _DOUBLED = 2
 _STEEPEST = 10  # In a queue that is 90% busy, 1% more load makes the wait 10% longer.
 _JITTER_OF_A_PACE_MS = 0.2  # A rise this small may be the network's or the scheduler's.
 _JITTER_OF_A_WAIT_MS = 2.0
-_THROUGHPUT = "output_tokens_per_s"
 
 
 def judge_latencies(
@@ -42,7 +41,7 @@ def describe_loads(
 ) -> Iterator[Shift]:
     """The figures at listed loads that moved beyond noise and the margin, either way."""
     for samples in every:
-        for metric in (*(limit.metric for limit in limits), _THROUGHPUT):
+        for metric in (*(limit.metric for limit in limits), samples.old.workload.yardstick.rate):
             if samples.where == CAPACITY or not (moved := Movement.of(samples, metric)):
                 continue
             shift = moved.describe(_blank(subject, metric, samples.where), comparisons)

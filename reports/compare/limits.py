@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.reports.metrics import LATENCIES, PERCENTILES
+from deadheat.reports.yardsticks import Yardstick
 
 Share = float | str
 """0.1, or "10%"."""
 
 TOLERANCE = 0.1
-_FAIL_ON = {f"{name}_{percentile}": 0.25 for name, latency in LATENCIES.items() for percentile in latency.gated}
+_RISE = 0.25
 _KEY = re.compile(f"({'|'.join(LATENCIES)})_({'|'.join(PERCENTILES)})")
 
 
@@ -40,17 +41,18 @@ def read_tolerance(given: Share) -> float:
     return tolerance
 
 
-def read_fail_on(given: Mapping[str, Share]) -> list[LatencyLimit]:
-    """The default limits, with the given ones over them."""
+def read_fail_on(given: Mapping[str, Share], yardstick: Yardstick) -> list[LatencyLimit]:
+    """The default limits, with the given ones over them. Those on a latency that the work lacks are left out."""
+    usual = {f"{latency.name}_{percentile}": _RISE for latency in yardstick.latencies for percentile in latency.gated}
     limits = []
-    for key, rise in (_FAIL_ON | dict(given)).items():
+    for key, rise in (usual | dict(given)).items():
         if not (match := _KEY.fullmatch(key)):
             raise InputError(
                 f"The gate cannot fail on {key!r}. Join a latency ({', '.join(LATENCIES)}) and a percentile "
                 f"({', '.join(PERCENTILES)}), as in ttft_p95=10%."
             )
         limits.append(LatencyLimit(match[1], match[2], _share(rise, f"The limit on {key}"), asked=key in given))
-    return limits
+    return [limit for limit in limits if yardstick.has(limit.latency)]
 
 
 def _share(given: Share, what: str) -> float:

@@ -5,7 +5,7 @@ from statistics import geometric_mean
 from deadheat.reports.compare.values import Shift, direction
 from deadheat.reports.intervals import is_too_wide
 from deadheat.reports.store.reasons import Reason
-from deadheat.reports.store.verdicts import COST, MetricName
+from deadheat.reports.store.verdicts import COSTS, MetricName
 from deadheat.reports.verdict.faults import obstacle
 from deadheat.reports.verdict.side import Side
 from deadheat.reports.verdict.verdict import Rule, interval_of, ratio_of
@@ -35,7 +35,7 @@ def _weigh(shift: Shift, old: Side, new: Side, rule: Rule, tolerance: float) -> 
     if not shift.interval:
         return shift.ends("unknown", obstacle(old, new) or obstacle(new, old) or Reason("one_round"))
     ends = (shift.interval[0], ratio.value, shift.interval[1])
-    least_loss, loss, most_loss = sorted(end - 1 if rule.metric == COST else 1 - end for end in ends)
+    least_loss, loss, most_loss = sorted(end - 1 if rule.metric in COSTS else 1 - end for end in ends)
     if least_loss > 0 and loss > rule.margin:
         if doubt := _doubt(old, new):
             return shift.ends("unknown", doubt)

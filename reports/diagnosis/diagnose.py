@@ -24,6 +24,13 @@ _RULES = (
     hardware.prefill_bound,
     measurement.unsaturated,
 )
+_OF_GENERATION = (
+    limits.kv_cache_full,
+    limits.prefix_caching_off,
+    limits.queueing,
+    hardware.memory_bound,
+    hardware.prefill_bound,
+)
 _DOUBTS = {"disturbed", "short_of_cores"}
 _EXPLAIN_A_QUEUE = {"memory_share", "kv_cache_full", "max_sequences"}
 
@@ -32,7 +39,9 @@ def diagnose(summary: Summary) -> list[Finding]:
     findings: list[Finding] = []
     for cases in _cases(summary):
         by_rule = defaultdict(list)
-        for finding in filter(None, (rule(case) for rule in _RULES for case in cases)):
+        streams = all(case.workload.yardstick.streams for case in cases)
+        rules = [rule for rule in _RULES if streams or rule not in _OF_GENERATION]
+        for finding in filter(None, (rule(case) for rule in rules for case in cases)):
             by_rule[finding.rule].append(finding)
         # One disturbed round is enough to doubt the rest.
         kept = {rule: each[0] for rule, each in by_rule.items() if 2 * len(each) > len(cases) or rule in _DOUBTS}

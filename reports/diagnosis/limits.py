@@ -85,6 +85,7 @@ def sequence_cap(case: Case) -> Finding | None:
         replicas = case.entrant.replicas  # The readings are their sum, and the setting is each one's.
         cap, cache = round(server.running_max / replicas), server.kv_cache_max
         asked = step.client.peak_open / replicas if step.client else 0
+        asked *= case.workload.batch or 1  # An engine runs each input as a request of its own.
         if cap < _FULL * (case.setting("max_sequences") or 0) or cap > 0.8 * asked:  # Prefill alone queues a few.
             continue
         # With no figure for the cache, only the setting itself tells a cap from a full cache.

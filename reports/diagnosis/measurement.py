@@ -15,7 +15,7 @@ def unsaturated(case: Case) -> Finding | None:
     *lower, top = case.steps
     if (case.capacity and case.capacity.bound in ("bracketed", "none")) or is_saturated(case.steps):
         return None
-    before, now = lower[-1].output_tokens_per_s if lower else None, top.output_tokens_per_s
+    before, now = lower[-1].tokens_per_s if lower else None, top.tokens_per_s
     if top.load == {"concurrency": 1}:
         evidence = "there was only ever one client"
     elif before and now and math.log(now / before) > _STILL_RISING * math.log(top.load.level / lower[-1].load.level):

@@ -48,6 +48,9 @@ _FLAG_CHECKS = [
 ]
 
 
+_OF_STREAMS = {"cap", "streaming", "token_counts"}
+
+
 def run_checks(
     workload: Workload, entrants: Sequence[Entrant], steps: Sequence[Step], groups: Sequence[Sequence[Sent]]
 ) -> list[Check]:
@@ -55,9 +58,12 @@ def run_checks(
     checks = [
         *_same_traffic(workload, steps, groups),
         *_same_work(workload, entrants, groups),
+        *_counted_inputs(workload, steps),
         *_enough_requests(workload, steps),
     ]
     for name, flag, fine, advice in _FLAG_CHECKS:
+        if name in _OF_STREAMS and not workload.yardstick.streams:
+            continue
         faulty = list(dict.fromkeys(step.entrant for step in steps if flag in step.flags))
         message = f"{units.some(faulty)}: {FLAGS[flag]} {advice}" if faulty else fine
         checks.append(Check(name=name, workload=workload.name, passed=not faulty, message=message, entrants=faulty))
@@ -86,8 +92,9 @@ def _same_work(workload: Workload, entrants: Sequence[Entrant], groups: Sequence
     records, sent = {entrant.id: entrant for entrant in entrants}, by_entrant(groups)
     compared = {}
     for first, second in work_pairs([entrant for entrant in entrants if entrant.id in sent]):
-        alike, lengths = count_alike(records[first], records[second]), compare_work(sent[first], sent[second])
-        compared[first, second] = [found for found in lengths if alike or found.what != "prompt"]
+        alike = count_alike(records[first], records[second])
+        lengths = compare_work(sent[first], sent[second], workload.batch)
+        compared[first, second] = [found for found in lengths if alike or found.what == "output"]
     unequal = {pair: [found for found in lengths if found.unequal] for pair, lengths in compared.items()}
     for pair, lengths in unequal.items():
         if lengths:
@@ -95,7 +102,19 @@ def _same_work(workload: Workload, entrants: Sequence[Entrant], groups: Sequence
             yield Check(name="same_work", workload=workload.name, passed=False, message=message, entrants=[*pair])
     if any(compared.values()) and not any(unequal.values()):
         message = "On the same requests, no prompt or output length differs by over 5% beyond sampling error."
+        if workload.batch:
+            message = "On the same requests, the servers' counts differ by no more than special tokens and 2%."
         yield Check(name="same_work", workload=workload.name, passed=True, message=message)
+
+
+def _counted_inputs(workload: Workload, steps: Sequence[Step]) -> Iterator[Check]:
+    silent = list(dict.fromkeys(step.entrant for step in steps if step.requests.ok and not step.prompt_tokens))
+    if workload.batch and silent:
+        message = (
+            f"{units.some(silent)}: the server gave no token count, so it would not show if it cut long inputs. "
+            "Make sure that the longest is within its limit."
+        )
+        yield Check(name="counted_inputs", workload=workload.name, passed=False, message=message, entrants=silent)
 
 
 def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Check]:
@@ -118,6 +137,12 @@ def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Chec
 
 
 def describe_unequal(first: str, second: str, found: MeanLengths) -> str:
+    if found.what == "input":
+        return (
+            f"Unequal work: on the same {found.requests} requests {first} counted {found.first:,.0f} tokens an input "
+            f"and {second} {found.second:,.0f}, so {first if found.first < found.second else second} may cut long "
+            "inputs. Shorten them until both read them whole, or give both the same limit and the same model."
+        )
     if found.what == "prompt":
         return (
             f"Unequal work: on the same {found.requests} requests {first} counted {found.first:,.0f} prompt "

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deadheat.reports.intervals import normal_reach
+from deadheat.reports.steps.inputs import tolerated_gap
 from deadheat.reports.steps.observations import RequestArray
 from deadheat.reports.store.run import StepRecord
 
@@ -64,11 +65,14 @@ def by_entrant(groups: Iterable[Sequence[Sent]]) -> dict[str, dict[int, RequestA
     return dict(sent)
 
 
-def compare_work(first: Mapping[int, RequestArray], second: Mapping[int, RequestArray]) -> list[MeanLengths]:
-    return compare_requests((requests, second[group]) for group, requests in first.items() if group in second)
+def compare_work(
+    first: Mapping[int, RequestArray], second: Mapping[int, RequestArray], batch: int | None
+) -> list[MeanLengths]:
+    return compare_requests(((own, second[group]) for group, own in first.items() if group in second), batch)
 
 
-def compare_requests(pairs: Iterable[tuple[RequestArray, RequestArray]]) -> list[MeanLengths]:
+def compare_requests(pairs: Iterable[tuple[RequestArray, RequestArray]], batch: int | None) -> list[MeanLengths]:
+    """`batch` is the inputs in each request, if they are for embeddings or rerank."""
     ours, theirs = [], []
     for first, second in pairs:
         common = np.intersect1d(first["key"][first["ok"]], second["key"][second["ok"]])
@@ -77,7 +81,17 @@ def compare_requests(pairs: Iterable[tuple[RequestArray, RequestArray]]) -> list
     if not ours:
         return []
     a, b = np.concatenate(ours), np.concatenate(theirs)
+    if batch:
+        return [inputs] if (inputs := _compare_inputs(a, b, batch)) else []
     return [lengths for what in ("prompt", "output") if (lengths := _compare_lengths(what, a, b))]
+
+
+def _compare_inputs(first: RequestArray, second: RequestArray, batch: int) -> MeanLengths | None:
+    """The same text has no sampling error. The lengths that it returns are of one input."""
+    if not (found := _compare_lengths("prompt", first, second)):
+        return None
+    unequal = abs(found.first - found.second) > tolerated_gap(max(found.first, found.second), batch)
+    return MeanLengths("input", found.first / batch, found.second / batch, 0, found.requests, bool(unequal))
 
 
 def _compare_lengths(what: str, first: RequestArray, second: RequestArray) -> MeanLengths | None:

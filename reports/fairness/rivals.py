@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from deadheat.reports.store.run import Entrant
-from deadheat.reports.store.verdicts import COST, MetricName
+from deadheat.reports.store.run import Entrant, Workload
+from deadheat.reports.store.verdicts import MetricName
 
 _SMALL_SWEEP = 6
 """Up to so many entrants, every pair is compared. More pairs would widen every interval, and bury the reader."""
@@ -41,14 +41,21 @@ def work_pairs(entrants: Sequence[Entrant]) -> list[tuple[str, str]]:
     return [(first, second) for first, second in dict.fromkeys([*rivals(entrants), *peers]) if first != second]
 
 
-def primary_metric(entrants: Sequence[Entrant]) -> MetricName:
+def primary_metric(entrants: Sequence[Entrant], workload: Workload) -> MetricName:
     """Cost where prices differ. Otherwise throughput ranks them the same, and needs no price."""
+    if ranks_by_cost(entrants):
+        return workload.yardstick.cost
+    return "tokens_per_hour" if _by_server(entrants) else "tokens_per_gpu_hour"
+
+
+def ranks_by_cost(entrants: Sequence[Entrant]) -> bool:
     if any(entrant.is_hosted for entrant in entrants):  # Its throughput says nothing of its price.
-        return COST
-    counts = [entrant.gpu_count for entrant in entrants]
-    by_server = not any(counts) or any(entrant.gpu_count_assumed for entrant in entrants)
+        return True
+    by_server = _by_server(entrants)
     prices = [(entrant.price_per_hour or 0) / (1 if by_server else entrant.gpu_count or 1) for entrant in entrants]
-    cpu_meets_gpu = not by_server and not all(counts)
-    if all(prices) and (cpu_meets_gpu or not math.isclose(min(prices), max(prices))):
-        return COST
-    return "tokens_per_hour" if by_server else "tokens_per_gpu_hour"
+    cpu_meets_gpu = not by_server and not all(entrant.gpu_count for entrant in entrants)
+    return all(prices) and (cpu_meets_gpu or not math.isclose(min(prices), max(prices)))
+
+
+def _by_server(entrants: Sequence[Entrant]) -> bool:
+    return not any(entrant.gpu_count for entrant in entrants) or any(entrant.gpu_count_assumed for entrant in entrants)

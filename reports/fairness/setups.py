@@ -41,6 +41,7 @@ def traffic_of(workload: Workload) -> dict[str, Any]:
     waves = {"users": workload.users} if workload.users == "waves" else {}  # Only the exception is stated.
     return (workload.traffic or {"description": workload.description}) | {
         **waves,
+        **({"batch": workload.batch} if workload.batch else {}),
         "api": workload.api,
         "files": workload.digest,
         "temperature": workload.temperature,

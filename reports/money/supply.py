@@ -105,6 +105,8 @@ def _why(capacities: Sequence[Capacity], bound: str) -> Reason:
 def _estimate(supply: Supply, side: Side, steps: Sequence[Step], samples: Sequence[Sample]) -> Reason | None:
     if side.summary.provisional:
         return Reason("race_not_ended")
+    if not side.workload.yardstick.streams:  # A timing model is of generation.
+        return Reason("no_random_arrivals")
     found, most_seen = _predict(side, samples), _most_seen(side, steps)
     if isinstance(found, Doubt) or not most_seen:
         supply.model_doubt = found if isinstance(found, Doubt) else None

@@ -15,7 +15,7 @@ from deadheat.reports.prediction.samples import Sample, crowd
 from deadheat.reports.store.run import Workload
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.timing import Cause, Costs, Lead, TimeSpent, TimingModel
-from deadheat.reports.store.verdicts import COST, Standing, Verdict
+from deadheat.reports.store.verdicts import COSTS, Standing, Verdict
 
 _KINDS: dict[Cause, tuple[str, ...]] = {
     "decoding": ("iteration_ms", "sequence_ms", "context_token_ms"),
@@ -167,8 +167,9 @@ def _doublings(furthest: float) -> Iterator[float]:
 def _outlay(summary: Summary, verdict: Verdict, name: str) -> float:
     """What the verdict divides its throughput by."""
     entrant = next(entrant for entrant in summary.entrants if entrant.id == name)
-    by_metric = {COST: entrant.price_per_hour, "tokens_per_gpu_hour": entrant.gpu_count}
-    return by_metric.get(verdict.metric) or 1
+    if verdict.metric in COSTS:
+        return entrant.price_per_hour or 1
+    return (entrant.gpu_count or 1) if verdict.metric == "tokens_per_gpu_hour" else 1
 
 
 def _log_ratio(above: float, below: float) -> float:

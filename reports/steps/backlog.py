@@ -18,17 +18,17 @@ def backlog_grew(requests: RequestArray, record: StepRecord, workload: Workload,
         is_by_chance = (served_per_s or 0) >= _SERVED_BY_CHANCE * record.load.level
         if is_by_chance:
             return False
-    waits_grew = _waits_grew(requests[requests["ok"] & requests["in_window"]])
+    waits_grew = _waits_grew(requests[requests["ok"] & requests["in_window"]], workload.yardstick.wait.field)
     return waits_grew or (record.timed and _crowd_grew(requests, record.window_ns))
 
 
-def _waits_grew(ok: RequestArray) -> bool:
+def _waits_grew(ok: RequestArray, wait: str) -> bool:
     """A rate 3% over what the engine can serve adds 3% of the time that passes to each wait."""
-    ok = ok[~np.isnan(ok["ttft_ms"])]
+    ok = ok[~np.isnan(ok[wait])]
     if len(ok) < 15:
         return False
     first, _, last = np.array_split(ok[np.argsort(ok["start_ns"])], 3)
-    before, after = np.median(first["ttft_ms"]), np.median(last["ttft_ms"])
+    before, after = np.median(first[wait]), np.median(last[wait])
     passed_ms = (np.median(last["start_ns"]) - np.median(first["start_ns"])) / 1e6
     return bool(after - before > max(_OVERLOAD * passed_ms, before / 2))
 

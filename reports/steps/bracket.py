@@ -72,7 +72,8 @@ def keeps_up(step: Step) -> bool:
 
 def fell_behind(step: Step) -> bool:
     """A ramp or a spike has no one rate to keep up with, so there it shows as one phase's waits being far longer."""
-    waits = [part.ttft_ms.p50 for part in step.parts if part.kind == "phase" and part.ttft_ms.p50]
+    typical_wait = step.yardstick.wait.at("p50").read
+    waits = [wait for part in step.parts if part.kind == "phase" and (wait := typical_wait(part))]
     return bool(step.backlog_grew or (waits and max(waits) > 3 * min(waits)))
 
 
@@ -97,9 +98,9 @@ def throughput(step: Step) -> float:
 
 def requests_served_per_s(step: Step) -> float | None:
     """From throughput, since the requests that began in a window include any backlog."""
-    if not step.output_tokens or not step.output_tokens_per_s:
+    if not step.tokens or not step.tokens_per_s:
         return None
-    return step.output_tokens_per_s * step.requests.ok / step.output_tokens
+    return step.tokens_per_s * step.requests.ok / step.tokens
 
 
 def is_near(step: Step) -> bool:

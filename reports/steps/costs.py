@@ -9,7 +9,7 @@ from deadheat.reports.store.summary import Step
 
 def request_tokens(steps: Iterable[Step]) -> RequestTokens | None:
     """By the server's counts. Only if no step has those does our own count of the prompts stand in."""
-    known = [step for step in steps if step.output_tokens and (step.prompt_tokens or step.prompt_tokens_sent)]
+    known = [step for step in steps if step.tokens and (step.prompt_tokens or step.prompt_tokens_sent)]
     counted = [step for step in known if step.prompt_tokens]
     if not (used := counted or known):
         return None
@@ -21,13 +21,18 @@ def request_tokens(steps: Iterable[Step]) -> RequestTokens | None:
         output=sum(step.output_tokens or 0 for step in used) / requests,
         cached_share=sum(cached) / prompt if cached else None,
         counted_by_server=bool(counted),
+        prompt_sent=None if used[0].yardstick.streams else sum(step.tokens or 0 for step in used) / requests,
     )
 
 
-def cost_per_million_output_tokens(entrant: Entrant, step: Step) -> float | None:
-    """A hosted API's includes the prompts that those tokens answered, as an hour of a GPU does."""
+def cost_per_million(entrant: Entrant, step: Step) -> float | None:
+    """Of the tokens that its work is counted in. A hosted API's includes all else that it bills, as a GPU's does."""
     if entrant.token_prices:
         tokens = request_tokens([step])
-        return entrant.token_prices.of_request(tokens) / tokens.output * 1e6 if tokens else None
+        return (
+            entrant.token_prices.of_request(tokens) * step.requests.ok / step.tokens * 1e6
+            if tokens and step.tokens
+            else None
+        )
     price = entrant.price_per_hour
     return price / step.tokens_per_hour * 1e6 if price and step.tokens_per_hour else None

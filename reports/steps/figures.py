@@ -8,8 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from deadheat.loadgen.common.request import APIS
 from deadheat.reports.metrics import PERCENTILES, parse_targets
 from deadheat.reports.steps.backlog import backlog_grew
+from deadheat.reports.steps.bracket import requests_served_per_s
 from deadheat.reports.steps.close_up import tails, waterfall
 from deadheat.reports.steps.efficiency import efficiency
 from deadheat.reports.steps.flags import flag_stalls, flags_for
@@ -17,6 +19,7 @@ from deadheat.reports.steps.observations import Observations, RequestArray, know
 from deadheat.reports.steps.overload import refused_at_open, spike_readings
 from deadheat.reports.steps.percentiles import describe, requests_needed
 from deadheat.reports.steps.targets import judge, misses_a_figure, thresholds
+from deadheat.reports.steps.whole_replies import as_whole_replies
 from deadheat.reports.store.run import Entrant, StepRecord, Workload
 from deadheat.reports.store.summary import Client, Part, Requests, Step, StepStatus
 
@@ -28,16 +31,19 @@ def blank_step(record: StepRecord, status: StepStatus) -> Step:
 
 
 def summarize_step(record: StepRecord, seen: Observations, workload: Workload, entrant: Entrant) -> Step:
-    step = blank_step(record, record.status)
+    step, yardstick = blank_step(record, record.status), workload.yardstick
+    step.work = APIS[workload.api].work
     step.advice = [record.error, *record.advice] if record.error else record.advice
     if record.window_ns is None:
         return step
     window_s = step.window_s = (record.window_ns[1] - record.window_ns[0]) / 1e9
+    if not yardstick.streams:
+        seen = as_whole_replies(seen, record, yardstick.count)
     for kind, name, chosen in _parts(seen.requests, record):
-        part = _measure(msgspec.structs.replace(step), seen.only(chosen), window_s)
+        part = _measure(msgspec.structs.replace(step), seen.only(chosen), window_s, workload.batch)
         figures = {field: getattr(part, field) for field in Part.__struct_fields__ if hasattr(part, field)}
         if kind == "phase":
-            figures["output_tokens_per_s"] = None
+            figures[yardstick.rate] = figures["inputs_per_s"] = None
         step.parts = [*step.parts, Part(kind=kind, name=name, **figures)]
     if targets := parse_targets(workload.slo):
         step.targets = judge(seen, targets)
@@ -45,14 +51,14 @@ def summarize_step(record: StepRecord, seen: Observations, workload: Workload, e
             step.goodput_per_s = _rate(step, step.targets.good_requests, window_s)
     step.spike = spike_readings(seen, record, targets)
     step.refused_at_open = refused_at_open(seen.requests, record.load.users)
-    step.thresholds = thresholds(seen, workload.slo)  # From here on, the gaps are out of order.
+    step.thresholds = thresholds(seen, workload.slo, yardstick)  # From here on, the gaps are out of order.
     step.tails, step.waterfall = tails(seen), waterfall(seen.requests)
-    _measure(step, seen, window_s)
+    _measure(step, seen, window_s, workload.batch)
     step.served_per_s = _served_per_s(step, seen.requests)
     if not record.load.is_closed and not record.phases:
         step.backlog_grew = backlog_grew(seen.requests, record, workload, step.served_per_s)
-    if step.output_tokens_per_s is not None:
-        step.tokens_per_hour = step.output_tokens_per_s * 3600
+    if step.tokens_per_s is not None:
+        step.tokens_per_hour = step.tokens_per_s * 3600
         step.tokens_per_gpu_hour = step.tokens_per_hour / entrant.gpu_count if entrant.gpu_count else None
         step.efficiency = efficiency(seen.requests, record.window_ns, workload, entrant)
     step.client = _client(record, seen.requests)
@@ -72,7 +78,7 @@ def _parts(requests: RequestArray, record: StepRecord) -> Iterator[tuple[str, st
         yield "phase", name, (requests["start_ns"] >= from_s * 1e9) & (requests["start_ns"] < to_s * 1e9)
 
 
-def _measure(step: Step, seen: Observations, window_s: float) -> Step:
+def _measure(step: Step, seen: Observations, window_s: float, batch: int | None) -> Step:
     """The figures that mean the same for a whole step and for a part of it. It reorders the gaps."""
     began = seen.requests[seen.requests["in_window"]]
     ok, failed = began[began["ok"]], began[began["failed"]]
@@ -84,18 +90,20 @@ def _measure(step: Step, seen: Observations, window_s: float) -> Step:
     step.unsure_percentiles = [name for name, q in PERCENTILES.items() if len(ok) < requests_needed(q)]
     _count_tokens(step, ok)
     step.requests_per_s = _rate(step, len(ok), window_s)
-    counts = seen.requests["output_tokens"][seen.requests["ok"]]  # A cancelled request has none.
+    counts = seen.requests[step.yardstick.count][seen.requests["ok"]]  # A cancelled request has none.
     if step.status == "complete" and len(counts) and not np.isnan(counts).any():
-        step.output_tokens_per_s = float(seen.requests["tokens_in_window"].sum()) / window_s
+        setattr(step, step.yardstick.rate, float(seen.requests["tokens_in_window"].sum()) / window_s)
+    if batch and (served_per_s := requests_served_per_s(step)):
+        step.inputs_per_s = batch * served_per_s
     return step
 
 
 def _served_per_s(step: Step, requests: RequestArray) -> float | None:
     """Throughput over the tokens of a conversation, since those that began in the window include any backlog."""
     conversations = int((requests["ok"] & requests["in_window"] & (requests["turn"] == 0)).sum())
-    if not (step.output_tokens_per_s and step.output_tokens and conversations):
+    if not (step.tokens_per_s and step.tokens and conversations):
         return None
-    return step.output_tokens_per_s * conversations / step.output_tokens
+    return step.tokens_per_s * conversations / step.tokens
 
 
 def _rate(step: Step, requests: int, window_s: float) -> float | None:
@@ -110,7 +118,8 @@ def _total(counts: NDArray[Any]) -> int | None:
 
 def _count_tokens(step: Step, ok: RequestArray) -> None:
     step.prompt_tokens, step.prompt_tokens_sent = _total(ok["prompt_tokens"]), _total(ok["prompt_tokens_sent"])
-    step.output_tokens, step.output_tokens_asked = _total(ok["output_tokens"]), _total(ok["max_tokens"])
+    if step.yardstick.streams:
+        step.output_tokens, step.output_tokens_asked = _total(ok["output_tokens"]), _total(ok["max_tokens"])
     if step.prompt_tokens and not np.isnan(ok["cached_tokens"]).all():  # Some servers leave out a zero.
         step.cached_share = float(np.nansum(ok["cached_tokens"])) / step.prompt_tokens
     if step.output_tokens and (chunks := int(ok["chunks"].sum())):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from deadheat.reports.steps.inputs import counts_exactly, has_cut_inputs
 from deadheat.reports.steps.observations import Observations, RequestArray
 from deadheat.reports.steps.stalls import stalled_share
 from deadheat.reports.steps.targets import QUICKER_THAN_ANY_ENGINE_MS
@@ -10,7 +11,7 @@ from deadheat.reports.store.run import Entrant, StepRecord, Workload
 from deadheat.reports.store.summary import Step
 
 _TOLERATED_DELAY_MS = 5.0
-_TOLERATED_SHARE_OF_TTFT = 0.05
+_TOLERATED_SHARE_OF_WAIT = 0.05
 _TOLERATED_IDLE_SHARE = 0.02  # A stream that waits for us is load that the engine did not get.
 _FEWEST_FOR_THROUGHPUT = 5
 _TEMPLATE_TOKENS = 100  # The longest chat templates in common use add about 70.
@@ -34,10 +35,10 @@ def flags_for(step: Step, record: StepRecord, seen: Observations, workload: Work
         "buffered": not client_limited and _buffered(step, ok),
         "estimated_tokens": ok["estimated"].any(),
         "pace_unknown": ok["pace_unknown"].any(),
-        "uncounted_tokens": np.isnan(seen.requests["output_tokens"][seen.requests["ok"]]).any(),
+        "uncounted_tokens": np.isnan(seen.requests[step.yardstick.count][seen.requests["ok"]]).any(),
         "cap_ignored": _cap_ignored(ok),
-        "prompt_rewritten": _prompt_rewritten(ok, exact=bool(workload.tokenizer) and "model" not in entrant.swept),
-        "cached_prompts": not workload.shares_prefixes and _cached(ok),
+        "prompt_rewritten": _prompt_rewritten(ok, workload, entrant) or has_cut_inputs(step, workload, entrant),
+        "cached_prompts": not workload.shares_prefixes and _cached(ok, workload.batch or 1),
     }
     return [flag for flag, true in holds.items() if true]
 
@@ -45,7 +46,7 @@ def flags_for(step: Step, record: StepRecord, seen: Observations, workload: Work
 def flag_stalls(step: Step, record: StepRecord, seen: Observations, workload: Workload) -> None:
     if "buffered" in step.flags:  # Its silences say nothing of when the engine was at work.
         return
-    if (share := stalled_share(seen, record, workload.shares_prefixes)) > _TOLERATED_STALL_SHARE:
+    if (share := stalled_share(seen, record, workload.shares_prefixes, step.yardstick)) > _TOLERATED_STALL_SHARE:
         _disturb(step, "stalled", share)
 
 
@@ -73,7 +74,7 @@ def _disturb(step: Step, flag: str, share: float) -> None:
 
 def _client_limited(step: Step) -> bool:
     added_ms = (step.client.added_delay_ms.p99 if step.client else None) or 0
-    tolerated_ms = max(_TOLERATED_DELAY_MS, _TOLERATED_SHARE_OF_TTFT * (step.ttft_ms.p50 or 0))
+    tolerated_ms = max(_TOLERATED_DELAY_MS, _TOLERATED_SHARE_OF_WAIT * (step.yardstick.wait.at("p50").read(step) or 0))
     idle_ms = (step.client.send_lag_ms.mean if step.client else None) or 0
     held_back = idle_ms > max(_TOLERATED_DELAY_MS, _TOLERATED_IDLE_SHARE * (step.e2e_ms.mean or 0))
     return added_ms > tolerated_ms or held_back or "client" in step.errors
@@ -99,15 +100,15 @@ def _cap_ignored(ok: RequestArray) -> bool:
     return bool((ok["output_tokens"] > allowed).any())
 
 
-def _prompt_rewritten(ok: RequestArray, exact: bool) -> bool:
-    slack = 1.1 if exact else 2.0
+def _prompt_rewritten(ok: RequestArray, workload: Workload, entrant: Entrant) -> bool:
+    slack = 1.1 if counts_exactly(workload, entrant) else 2.0
     ours, theirs = ok["prompt_tokens_sent"], ok["prompt_tokens"]
-    template = _TEMPLATE_TOKENS + 10 * ok["turn"]
+    template = _TEMPLATE_TOKENS * (workload.batch or 1) + 10 * ok["turn"]
     return bool(((theirs > ours * slack + template) | (theirs < ours / slack - 2)).any())
 
 
-def _cached(ok: RequestArray) -> bool:
+def _cached(ok: RequestArray, prompts: int) -> bool:
     """The head of the chat template is the same for every request, so hits on it are no fault."""
-    template = np.clip(np.nan_to_num(ok["prompt_tokens"] - ok["prompt_tokens_sent"]), 0, 64)
-    beyond = np.nansum(np.maximum(ok["cached_tokens"] - template - 2, 0))
+    template = np.clip(np.nan_to_num(ok["prompt_tokens"] - ok["prompt_tokens_sent"]), 0, 64 * prompts)
+    beyond = np.nansum(np.maximum(ok["cached_tokens"] - template - 2 * prompts, 0))
     return bool(beyond > 0.1 * np.nansum(ok["prompt_tokens"]))

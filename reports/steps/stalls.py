@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from deadheat.reports.steps.observations import Observations, RequestArray
 from deadheat.reports.store.run import StepRecord
+from deadheat.reports.yardsticks import Yardstick
 
 _SHORTEST_STALL_MS = 500
 _TIMES_THE_USUAL = 3
@@ -36,11 +37,11 @@ class _Silence(NamedTuple):
 class _Requests:
     """Those that were sent and did not fail. One that hangs until its timeout is an error, and no stall."""
 
-    def __init__(self, requests: RequestArray) -> None:
+    def __init__(self, requests: RequestArray, yardstick: Yardstick) -> None:
         own = requests[~requests["failed"] & ~np.isnan(requests["sent_ns"])]
         self.sent, self.ended = own["sent_ns"] // 1e6, own["end_ns"] // 1e6
-        self.answered = own["chunks"] > 0
-        first_token_ns = np.round(own["start_ns"] + own["ttft_ms"] * 1e6)
+        self.answered = own["chunks"] > 0 if yardstick.streams else own["ok"]
+        first_token_ns = np.round(own["start_ns"] + own[yardstick.wait.field] * 1e6)
         self.first_token = np.where(self.answered, first_token_ns // 1e6, self.ended)
         self.last_measured_end = float(self.ended[own["in_window"]].max(initial=0))
         prompt = np.nan_to_num(np.fmax(own["prompt_tokens"], own["prompt_tokens_sent"]))
@@ -62,14 +63,14 @@ class _Requests:
         return _Silence(start, end, max(finished, float(self.work[waiting].max(initial=0))), finished)
 
 
-def stalled_share(seen: Observations, record: StepRecord, shares_prefixes: bool) -> float:
+def stalled_share(seen: Observations, record: StepRecord, shares_prefixes: bool, yardstick: Yardstick) -> float:
     """The time lost to stalls, as a share of the window.
 
     A stall just after the window counts while it holds up requests that began inside, as it is in their latencies.
     """
     if not len(seen.heard_ms) or record.window_ns is None:
         return 0.0
-    requests = _Requests(seen.requests)
+    requests = _Requests(seen.requests, yardstick)
     silences = _longest_silences(requests, seen.heard_ms)
     opens, closes = (edge / 1e6 for edge in record.window_ns)
     until = max(closes, requests.last_measured_end)

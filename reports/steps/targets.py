@@ -5,14 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from deadheat.reports.metrics import LATENCIES, PERCENTILES, Array, Target, parse_targets
+from deadheat.reports.metrics import PERCENTILES, Array, Target, parse_targets
 from deadheat.reports.steps.observations import Observations
 from deadheat.reports.steps.percentiles import rank, requests_needed
 from deadheat.reports.store.readings import Threshold
 from deadheat.reports.store.summary import Judgement
+from deadheat.reports.yardsticks import Yardstick
 
 QUICKER_THAN_ANY_ENGINE_MS = 0.2
-_USUAL = {f"{name}_{percentile}_ms": 1.0 for name in LATENCIES for percentile in PERCENTILES}
 _MOST_UNSURE = 1000  # A larger step is unsure only if its tokens were buffered, and then it stays so.
 
 
@@ -105,13 +105,14 @@ def _own_gaps_miss(seen: Observations, chunks: Array, target: Target) -> Array:
     return np.asarray(slow > allowed)
 
 
-def thresholds(seen: Observations, slo: Mapping[str, float]) -> dict[str, Threshold]:
+def thresholds(seen: Observations, slo: Mapping[str, float], yardstick: Yardstick) -> dict[str, Threshold]:
     """What `judge` would say at any limit, for a page that has no recording. It reorders the gaps."""
     judged, found = _Judged(seen, seen.gaps_ms), {}
     is_small = judged.requests <= _MOST_UNSURE
     ends = np.cumsum(np.maximum(judged.ok["chunks"] - 1, 0))
     own_gaps = [np.sort(gaps) for gaps in np.split(seen.gaps_ms, ends[:-1]) if len(gaps)] if is_small else []
-    for target in parse_targets(_USUAL | dict(slo)):
+    usual = {f"{latency.name}_{percentile}_ms": 1.0 for latency in yardstick.latencies for percentile in PERCENTILES}
+    for target in parse_targets(usual | dict(slo)):
         value, sure = judged.percentile(target)
         if math.isnan(value):
             continue

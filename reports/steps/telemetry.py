@@ -67,7 +67,7 @@ def _gpu(samples: list[GpuSample], step: Step, window: Window) -> GpuReadings | 
     power_w, source = Series.of_cards(samples, "energy_j", sum).rate(window), "counter"
     if not power_w:
         power_w, source = power.integral.rate(window), "power"
-    tokens_per_s = step.output_tokens_per_s
+    tokens_per_s = step.tokens_per_s
     told = [[card.throttled for card in sample.cards if card.throttled is not None] for sample in inside]
     reasons = Counter(reason for cards in told for reason in set().union(*cards))
     strangers = Series.of(inside, "other_processes")

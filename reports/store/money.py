@@ -20,6 +20,8 @@ class RequestTokens(msgspec.Struct, frozen=True, kw_only=True):
     cached_share: float | None = None
     """Of the prompt. None if the server did not say, and then none is priced as cached."""
     counted_by_server: bool = True
+    prompt_sent: float | None = None
+    """For embeddings and rerank: our own count, which throughputs are in. A hosted API bills by its own."""
 
 
 class TokenPrices(msgspec.Struct, frozen=True, kw_only=True):

@@ -153,6 +153,14 @@ _WORDS = {
     # An invalid verdict
     "unequal_work": ("they did unequal work", f"Do what the failed check advises, {_AGAIN}."),
     "unequal_lengths": ("they did unequal work: {what}", f"Lower output_tokens until both reach it, {_AGAIN}."),
+    "unequal_inputs": (
+        "they did unequal work: the servers counted {first:.0%} and {second:.0%} of the prompt tokens sent",
+        f"Shorten the inputs until both read them whole, {_AGAIN}.",
+    ),
+    "cut_inputs": (
+        "{entrant} cut long inputs, and counted only {share:.0%} of the tokens that were sent",
+        f"Shorten the inputs or raise its limit, check that the tokenizer is the model's, {_AGAIN}.",
+    ),
     "other_traffic": ("they were not sent the same requests", "Race again, and leave the files unchanged meanwhile."),
     "less_accurate": (
         "{entrant} answers worse on {task}, so it cannot win",

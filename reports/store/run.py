@@ -11,11 +11,12 @@ from deadheat.engines.common.settings import SettingOutcome
 from deadheat.engines.gpu.cards import Card
 from deadheat.engines.model.shape import ModelShape
 from deadheat.engines.telemetry.vocabulary import ColdStart
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import APIS, Api
 from deadheat.loadgen.workers.recording import ClientReport
 from deadheat.reports.store.money import TokenPrices
 from deadheat.reports.store.tuning import Tuning
 from deadheat.reports.units import Load
+from deadheat.reports.yardsticks import YARDSTICKS, Yardstick
 
 FORMAT = 1
 MARGIN = 0.03
@@ -122,6 +123,10 @@ class Workload(msgspec.Struct, kw_only=True):
     """How a closed loop's users start: spread over a request's life, or together. None if there are never several."""
     batch: int | None = None
     """The inputs in each embeddings request, or the documents in each rerank request."""
+
+    @property
+    def yardstick(self) -> Yardstick:
+        return YARDSTICKS[APIS[self.api].work]
 
     @property
     def has_even_arrivals(self) -> bool:

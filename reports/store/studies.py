@@ -64,6 +64,7 @@ class Position(msgspec.Struct, kw_only=True):
     workload: str
     figures: dict[Measure, float]
     cost_per_million_output_tokens: float | None = None
+    cost_per_million_prompt_tokens: float | None = None
     at_least: bool = False
     """Its throughput is only a lower bound, and so its cost an upper one."""
     on_frontier: bool | None = None
@@ -72,6 +73,10 @@ class Position(msgspec.Struct, kw_only=True):
     """Why it is not on the frontier. If it is, why its throughput is only a bound."""
     reason_code: str | None = None
     reason_figures: dict[str, Any] = {}
+
+    @property
+    def cost(self) -> float | None:
+        return self.cost_per_million_output_tokens or self.cost_per_million_prompt_tokens
 
     def because(self, reason: Reason) -> None:
         self.reason, self.reason_code, self.reason_figures = str(reason), reason.code, reason.figures

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar, cast
 
 import msgspec
 
+from deadheat.loadgen.common.request import Work
 from deadheat.loadgen.workers.recording import Clock
 from deadheat.reports.metrics import LATENCIES
 from deadheat.reports.store.money import Bill, HostedBill, Supply, TokenPrices
@@ -27,6 +28,7 @@ from deadheat.reports.store.studies import Study
 from deadheat.reports.store.timing import Doubt, Lead, TimeSpent, TimingModel
 from deadheat.reports.store.verdicts import Answer, Capacity, Standing, Verdict
 from deadheat.reports.units import Load
+from deadheat.reports.yardsticks import YARDSTICKS, Yardstick
 
 StepStatus = Literal["complete", "partial", "failed", "superseded", "damaged"]
 
@@ -123,6 +125,8 @@ class Part(msgspec.Struct, kw_only=True):
     cached_share: float | None
     output_tokens_per_s: float | None
     """Its share of the step's throughput. None for a phase, whose tokens may arrive in the next."""
+    prompt_tokens_per_s: float | None = None
+    inputs_per_s: float | None = None
     unsure_percentiles: list[str]
     ttft_ms: Latency
     itl_ms: Latency
@@ -140,6 +144,7 @@ class Step(msgspec.Struct, kw_only=True):
     status: StepStatus
     """A damaged step has lost a file since it ran, and has no figures."""
     role: Role = "listed"
+    work: Work = "generate"
     launch: str | None = None
     window_s: float | None = None
     flags: list[str] = []
@@ -164,7 +169,11 @@ class Step(msgspec.Struct, kw_only=True):
     served_per_s: float | None = None
     """Conversations served a second, from the throughput. At a set rate, this is the rate that the engine met."""
     output_tokens_per_s: float | None = None
+    prompt_tokens_per_s: float | None = None
+    """For embeddings and rerank, as is the next. It is of our own count, which is the same for every entrant."""
+    inputs_per_s: float | None = None
     tokens_per_hour: float | None = None
+    """Of output tokens or, for embeddings and rerank, of prompt tokens."""
     tokens_per_gpu_hour: float | None = None
     ttft_ms: Latency = msgspec.field(default_factory=Latency)
     itl_ms: Latency = msgspec.field(default_factory=Latency)
@@ -192,6 +201,19 @@ class Step(msgspec.Struct, kw_only=True):
     client: Client | None = None
     traffic_hash: str | None = None
     """Of the requests that every entrant got at this load in this round."""
+
+    @property
+    def yardstick(self) -> Yardstick:
+        return YARDSTICKS[self.work]
+
+    @property
+    def tokens(self) -> int | None:
+        """Those that its work is counted in, of the successful requests that began in the window."""
+        return cast("int | None", getattr(self, self.yardstick.count))
+
+    @property
+    def tokens_per_s(self) -> float | None:
+        return self.yardstick.per_second.read(self)
 
 
 class Check(msgspec.Struct, kw_only=True):
@@ -268,3 +290,8 @@ class Summary(msgspec.Struct, kw_only=True):
     skipped: dict[str, str] = {}
     runs: list[Source] = []
     """If it merges several. Then `plan` holds each one's by label, and `host` is only the first's."""
+
+    @property
+    def streams(self) -> bool:
+        """Whether any of its workloads generates text."""
+        return any(workload.yardstick.streams for workload in self.workloads)

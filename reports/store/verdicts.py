@@ -1,20 +1,21 @@
 """The findings, as `summary.json` holds them. This is a released format."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import msgspec
 
 from deadheat.reports.intervals import Estimate
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.units import Load
+from deadheat.reports.yardsticks import CostName
 
 Bound = Literal["bracketed", "at_least", "none", "unknown", "peak"]
 Outcome = Literal["invalid", "dead_heat", "winner", "undecided"]
-MetricName = Literal["tokens_per_gpu_hour", "tokens_per_hour", "cost_per_million_output_tokens"]
+MetricName = Literal["tokens_per_gpu_hour", "tokens_per_hour"] | CostName
 At = Literal["capacity", "peak", "highest_load"]
 """With no targets: `peak` if throughput had stopped rising, and otherwise `highest_load`."""
 
-COST: MetricName = "cost_per_million_output_tokens"
+COSTS: tuple[CostName, ...] = get_args(CostName)
 
 
 class Capacity(msgspec.Struct, kw_only=True):
@@ -36,6 +37,10 @@ class Capacity(msgspec.Struct, kw_only=True):
     cost_per_million_output_tokens: float | None = None
     cost_per_million_total_tokens: float | None = None
     cost_per_thousand_good_requests: float | None = None
+    inputs_per_s: float | None = None
+    """For embeddings and rerank, as are the next two. Their tokens per hour are prompt tokens."""
+    cost_per_million_prompt_tokens: float | None = None
+    cost_per_million_inputs: float | None = None
     headroom: float | None = 1.0
     """At most how many times its throughput the true one is, if no slope led to the target. None: no limit is known."""
     steps: list[str] = []
@@ -69,6 +74,9 @@ class Standing(msgspec.Struct, kw_only=True):
     cost_per_million_output_tokens: Estimate | None = None
     cost_per_million_total_tokens: Estimate | None = None
     cost_per_thousand_good_requests: Estimate | None = None
+    inputs_per_s: Estimate | None = None
+    cost_per_million_prompt_tokens: Estimate | None = None
+    cost_per_million_inputs: Estimate | None = None
     bracket: tuple[float | None, float | None] | None = None
     """If capacity was not searched for: the loads between which it lies in every round."""
     peaks_between: tuple[float, float] | None = None
@@ -89,10 +97,16 @@ class Standing(msgspec.Struct, kw_only=True):
     users: float | None = None
     """How many requests were open at that load, on average."""
     ttft_ms: float | None = None
-    """The median at that load, between the steps on either side of it. So are the next two."""
+    """The median at that load, between the steps on either side of it. So are the next three."""
     tpot_ms: float | None = None
+    e2e_ms: float | None = None
     memory_mib: float | None = None
     """Of the machine's own memory, not a GPU's."""
+
+    @property
+    def cost(self) -> Estimate | None:
+        """Of a million of the tokens that its work is counted in."""
+        return self.cost_per_million_output_tokens or self.cost_per_million_prompt_tokens
 
     @property
     def is_lower_bound(self) -> bool:
@@ -134,7 +148,7 @@ class Verdict(msgspec.Struct, kw_only=True):
         if self.winner or not self.ratio:
             return self.winner
         first, second = self.entrants
-        first_is_ahead = self.ratio < 1 if self.metric == COST else self.ratio > 1
+        first_is_ahead = self.ratio < 1 if self.metric in COSTS else self.ratio > 1
         return first if first_is_ahead else second
 
     @property

@@ -47,7 +47,7 @@ def setups_of(entrants: Sequence[Entrant]) -> dict[str, dict[str, str]]:
 
 
 def _rank(best: Best, sides: list[Side], margin: float) -> None:
-    metric = primary_metric([side.entrant for side in sides])
+    metric = primary_metric([side.entrant for side in sides], sides[0].workload)
 
     def strength(side: Side) -> float:
         merits = [merit(capacity, metric) or 0 for capacity in side.capacities]

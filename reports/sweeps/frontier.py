@@ -11,6 +11,7 @@ from deadheat.reports.store.verdicts import Standing
 from deadheat.reports.sweeps.left_out import why_bounded, why_unsound
 from deadheat.reports.sweeps.samples import Samples
 from deadheat.reports.verdict.side import Side
+from deadheat.reports.yardsticks import Yardstick
 
 _BURDEN_SIGNS: dict[Measure, int] = {"throughput": -1, "e2e": 1, "energy": 1, "accuracy": -1}
 """With these signs, less is always better. One table's entrants all have one price, so throughput ranks their cost."""
@@ -23,7 +24,7 @@ def find_positions(summary: Summary, sides: Sequence[Side], samples: Samples) ->
     for side in sides:
         position = Position(entrant=side.name, workload=side.workload.name, figures=_figures(side, samples))
         if side.name not in unsound:
-            _add_throughput(position, standings[side.name, side.workload.name])
+            _add_throughput(position, standings[side.name, side.workload.name], side.workload.yardstick)
         if reason := unsound.get(side.name) or why_bounded(side):
             position.because(reason)
         positions.append(position)
@@ -45,12 +46,12 @@ def _figures(side: Side, samples: Samples) -> dict[Measure, float]:
     return figures
 
 
-def _add_throughput(position: Position, standing: Standing) -> None:
+def _add_throughput(position: Position, standing: Standing, yardstick: Yardstick) -> None:
     if tokens := standing.tokens_per_gpu_hour or standing.tokens_per_hour:
         position.figures["throughput"] = tokens.value
         position.at_least = standing.bound == "at_least" or bool(standing.bracket)
-    if cost := standing.cost_per_million_output_tokens:
-        position.cost_per_million_output_tokens = cost.value
+    if standing.cost:
+        setattr(position, yardstick.cost, standing.cost.value)
 
 
 def _headroom(side: Side) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from deadheat.reports import units
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Entrant
-from deadheat.reports.store.studies import Study
+from deadheat.reports.store.studies import STUDIED_LATENCIES, Study
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.sweeps import accuracy
 from deadheat.reports.sweeps.best import describe, find_bests, judge_everywhere
@@ -32,8 +32,9 @@ def _study(summary: Summary, name: str, entrants: Sequence[Entrant]) -> Study:
     factors = {key: list(dict.fromkeys(entrant.swept[key] for entrant in entrants)) for key in entrants[0].swept}
     samples = Samples(summary, entrants)
     study = Study(sweep=name, factors=factors, loads=samples.loads)
-    swept, workloads = {entrant.id: entrant.swept for entrant in entrants}, [w.name for w in summary.workloads]
+    swept = {entrant.id: entrant.swept for entrant in entrants}
     for measure, by_round in samples.by_round.items():
+        workloads = [w.name for w in summary.workloads if measure not in STUDIED_LATENCIES or w.yardstick.has(measure)]
         design = Design(factors=factors, swept=swept, places=workloads, margin=summary.margin)
         if by_round:
             study.effects += Effects(
@@ -95,7 +96,10 @@ def _notes(summary: Summary, study: Study, entrants: Sequence[Entrant]) -> Itera
                 f"The engine reported another {factor} than was asked for, so that factor's effect may read too "
                 f"small: {units.some(ignored, '; ')}."
             )
-    if len(study.factors.get("model", [])) > 1:
+    has_models = len(study.factors.get("model", [])) > 1
+    if has_models and not all(workload.yardstick.streams for workload in summary.workloads):
+        yield "The models got the same inputs, and one count of their tokens stands for all."
+    if has_models and summary.streams:
         yield "The models got the same text, and each counted it, and its own output, in its own tokens."
         failed = (check for check in summary.checks if check.name == "same_work" and not check.passed)
         if uneven := [check.workload for check in failed if names.issuperset(check.entrants)]:

@@ -16,7 +16,7 @@ from deadheat.reports.steps.bracket import (
     requests_served_per_s,
     throughput,
 )
-from deadheat.reports.steps.costs import cost_per_million_output_tokens
+from deadheat.reports.steps.costs import cost_per_million
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Entrant, Launch, Workload
 from deadheat.reports.store.summary import Step
@@ -127,11 +127,13 @@ def _price(found: Capacity, workload: Workload, entrant: Entrant, point: Crossin
     found.tokens_per_hour = point.read(lambda step: step.tokens_per_hour)
     price_per_hour = entrant.price_per_hour
     if entrant.is_hosted:  # An hour costs what its tokens do.
-        price_per_hour = (cost_per_million_output_tokens(entrant, point.step) or 0) * (found.tokens_per_hour or 0) / 1e6
+        price_per_hour = (cost_per_million(entrant, point.step) or 0) * (found.tokens_per_hour or 0) / 1e6
     found.tokens_per_gpu_hour = point.read(lambda step: step.tokens_per_gpu_hour)
     good_share = _good_share(point, workload)
     found.goodput_per_s = found.requests_per_s * good_share if found.requests_per_s and good_share else None
-    found.cost_per_million_output_tokens = cost(found.tokens_per_hour, 1e6)
+    setattr(found, workload.yardstick.cost, cost(found.tokens_per_hour, 1e6))
+    found.inputs_per_s = point.read(lambda step: step.inputs_per_s)
+    found.cost_per_million_inputs = cost(found.inputs_per_s and found.inputs_per_s * 3600, 1e6)
     found.cost_per_million_total_tokens = cost(point.read(_all_tokens_per_hour), 1e6)
     found.cost_per_thousand_good_requests = cost(found.goodput_per_s and found.goodput_per_s * 3600, 1e3)
 

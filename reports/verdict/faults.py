@@ -9,6 +9,7 @@ from deadheat.engines.common.settings import SettingOutcome, differs
 from deadheat.reports import units
 from deadheat.reports.fairness.pairing import TOLERATED_DIFFERENCE
 from deadheat.reports.steps.counting import DISTURBANCES
+from deadheat.reports.steps.inputs import has_cut_inputs, tolerated_gap
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.summary import INTACT_FILES, Step
 from deadheat.reports.verdict.side import Side
@@ -76,6 +77,8 @@ def unrankable(by_run: Mapping[str, Side]) -> Reason | None:
 def unequal_terms(first: Side, second: Side) -> Reason | None:
     """Whether they were sent other requests or did other work, which spoils a comparison whoever is ahead."""
     if first.summary is not second.summary:
+        if batch := first.workload.batch:
+            return _unequal_inputs(first.deciding, second.deciding, batch)
         return _unequal_lengths(first.deciding, second.deciding)
     names = {first.name, second.name}
     for check in first.summary.checks:
@@ -117,6 +120,10 @@ def _is_roomier_context(outcome: SettingOutcome) -> bool:
 
 
 def _of_steps(side: Side) -> Iterator[Fault]:
+    # This never cancels: if both cut, the price of the tokens that were sent is wrong for both.
+    if cut := [step for step in side.deciding if has_cut_inputs(step, side.workload, side.entrant)]:
+        share = _share(cut, "prompt_tokens", "prompt_tokens_sent")
+        yield Fault(Reason("cut_inputs", {"entrant": side.name, "share": share}), may_flatter=True)
     for flag in ("cached_prompts", "still_filling", *DISTURBANCES):
         if not (flagged := [step for step in side.deciding if flag in step.flags]):
             continue
@@ -154,6 +161,15 @@ def _unequal_lengths(first: Sequence[Step], second: Sequence[Step]) -> Reason | 
         if ours and theirs and max(ours, theirs) > (1 + TOLERATED_DIFFERENCE) * min(ours, theirs):
             return Reason("unequal_lengths", {"what": words.format(ours, theirs)})
     return None
+
+
+def _unequal_inputs(first: Sequence[Step], second: Sequence[Step], batch: int) -> Reason | None:
+    ours, theirs = (_share(steps, "prompt_tokens", "prompt_tokens_sent") for steps in (first, second))
+    if not (ours and theirs):
+        return None
+    sent = fmean(step.prompt_tokens_sent / step.requests.ok for step in first if step.prompt_tokens_sent)
+    is_unequal = abs(ours - theirs) * sent > tolerated_gap(sent, batch)
+    return Reason("unequal_inputs", {"first": ours, "second": theirs}) if is_unequal else None
 
 
 def _share(steps: Sequence[Step], done: str, asked: str) -> float | None:

@@ -14,20 +14,20 @@ from deadheat.reports.units import Load
 def knee(curve: Sequence[Step]) -> float | None:
     """The load with the most throughput for its latency. None if that was still rising at the top step."""
     power = {
-        step.load.level: step.output_tokens_per_s / step.e2e_ms.mean
+        step.load.level: step.tokens_per_s / step.e2e_ms.mean
         for step in curve
-        if step.output_tokens_per_s and step.e2e_ms.mean and few_errors(step)
+        if step.tokens_per_s and step.e2e_ms.mean and few_errors(step)
     }
     best = max(power, key=power.__getitem__, default=None)
     return best if best and best < curve[-1].load.level else None
 
 
 def queues_from(curve: Sequence[Step]) -> float | None:
-    """The first load with a growing backlog, or with a request always waiting and thrice the lightest TTFT."""
-    waits = [(step, step.ttft_ms.p50) for step in curve if step.ttft_ms.p50]
-    for step, ttft_ms in waits:
-        waiting = (step.requests_per_s or 0) * (ttft_ms - waits[0][1]) / 1e3
-        if fell_behind(step) or (ttft_ms > 3 * waits[0][1] and waiting >= 1):
+    """The first load with a growing backlog, or with a request always waiting and thrice the lightest wait."""
+    waits = [(step, wait_ms) for step in curve if (wait_ms := step.yardstick.wait.at("p50").read(step))]
+    for step, wait_ms in waits:
+        waiting = (step.requests_per_s or 0) * (wait_ms - waits[0][1]) / 1e3
+        if fell_behind(step) or (wait_ms > 3 * waits[0][1] and waiting >= 1):
             return step.load.level
     return None
 

@@ -23,7 +23,10 @@ def _on_workload(summary: Summary, workload: Workload, able: set[str]) -> set[st
     launches, entrants = Launches(summary, workload), {entrant.id: entrant for entrant in summary.entrants}
     pairs = rivals(summary.entrants, dealt=bool(summary.controls))
     rule = Rule(
-        metric=primary_metric(summary.entrants), margin=summary.margin, pairs=len(pairs), confidence=_EARLY_CONFIDENCE
+        metric=primary_metric(summary.entrants, workload),
+        margin=summary.margin,
+        pairs=len(pairs),
+        confidence=_EARLY_CONFIDENCE,
     )
     met = [launches.paired(entrants[a], entrants[b]) for a, b in pairs if {a, b} <= able]
     verdicts = [decide(*sides, rule) for sides in met]

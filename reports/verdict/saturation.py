@@ -29,6 +29,8 @@ def _stopped_rising(steps: Sequence[Step]) -> bool:
 
 def _is_queued(top: Step, lightest: Step) -> bool:
     """An engine with 32 slots can double its throughput from 16 users to 64, and still have nothing more to give."""
+    if not top.yardstick.streams:  # Its queue is of inputs, and a wait in it cannot be told from the work.
+        return False
     if top.server and top.server.waiting_mean is not None:
         return top.server.waiting_mean >= _QUEUED_SHARE * top.load.level
     if not (top.ttft_ms.mean and lightest.ttft_ms.mean and top.e2e_ms.mean and top.tpot_ms.mean):

@@ -9,7 +9,7 @@ from deadheat.reports.fairness.setups import hardware_of
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Entrant, Launch, Workload
 from deadheat.reports.store.summary import Step, Summary
-from deadheat.reports.store.verdicts import COST, At, Capacity, MetricName
+from deadheat.reports.store.verdicts import COSTS, At, Capacity, MetricName
 
 ENOUGH_ARRIVALS = 1300
 """In the window of a step that decides capacity at a set rate."""
@@ -61,7 +61,7 @@ class Side:
 
     def depends_on_capacity(self, metric: MetricName) -> bool:
         """A hosted API's tokens cost the same at any load."""
-        return not (self.entrant.is_hosted and metric == COST)
+        return not (self.entrant.is_hosted and metric in COSTS)
 
     def has(self, bound: str) -> bool:
         return any(capacity.bound == bound for capacity in self.capacities)

@@ -21,6 +21,9 @@ _FIGURES = (
     "cost_per_million_output_tokens",
     "cost_per_million_total_tokens",
     "cost_per_thousand_good_requests",
+    "inputs_per_s",
+    "cost_per_million_prompt_tokens",
+    "cost_per_million_inputs",
 )
 
 
@@ -88,6 +91,7 @@ def _add_experience(standing: Standing, curves: Sequence[Sequence[Step]]) -> Non
         return math.exp(median(logs)) if logs else None
 
     standing.ttft_ms, standing.tpot_ms = there(lambda step: step.ttft_ms.p50), there(lambda step: step.tpot_ms.p50)
+    standing.e2e_ms = there(lambda step: step.e2e_ms.p50)
     standing.memory_mib = there(lambda step: step.host.memory_mib if step.host else None)
     standing.users = level
     if standing.load_kind != "concurrency":

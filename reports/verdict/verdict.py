@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from deadheat.reports.fairness.rivals import primary_metric
+from deadheat.reports.fairness.rivals import primary_metric, ranks_by_cost
 from deadheat.reports.intervals import CONFIDENCE, Ratio
 from deadheat.reports.steps.bracket import few_errors, throughput
-from deadheat.reports.steps.costs import cost_per_million_output_tokens
+from deadheat.reports.steps.costs import cost_per_million
 from deadheat.reports.store.prices import unlike_cards
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Entrant
-from deadheat.reports.store.verdicts import COST, Capacity, MetricName, Verdict
+from deadheat.reports.store.verdicts import COSTS, Capacity, MetricName, Verdict
 from deadheat.reports.verdict.accuracy import accuracy_in_doubt
 from deadheat.reports.verdict.faults import obstacle
 from deadheat.reports.verdict.side import Side, measured_at
@@ -31,7 +31,7 @@ class Rule:
 def merit(capacity: Capacity, metric: MetricName) -> float | None:
     """The metric, turned so that more is better."""
     value: float | None = getattr(capacity, metric)
-    return 1 / value if value and metric == COST else value
+    return 1 / value if value and metric in COSTS else value
 
 
 def blank_verdict(first: Side, second: Side, rule: Rule) -> Verdict:
@@ -76,7 +76,7 @@ def interval_of(above: Side, below: Side, rule: Rule) -> tuple[float, float] | N
     if not (interval := ratio_of(above, below, rule.metric).interval(rule.pairs, rule.confidence)):
         return None
     up, down = (side.headroom if side.depends_on_capacity(rule.metric) else 1 for side in (above, below))
-    if rule.metric == COST:
+    if rule.metric in COSTS:
         up, down = down, up
     return interval[0] / down, interval[1] * up
 
@@ -127,7 +127,11 @@ def _need_prices(first: Side, second: Side, metric: MetricName) -> bool:
     if not all(merit(found, metric) for side in (first, second) for found in side.capacities):
         return True
     ours, theirs = first.entrant, second.entrant
-    priced_in = ours.is_priced and theirs.is_priced and metric in (COST, primary_metric([ours, theirs]))
+    priced_in = (
+        ours.is_priced
+        and theirs.is_priced
+        and (metric in COSTS or metric == primary_metric([ours, theirs], first.workload))
+    )
     return bool(unlike_cards([ours, theirs]) and not priced_in)
 
 
@@ -156,8 +160,8 @@ def _may_pass_lower(failing: Side, passing: Side, metric: MetricName) -> bool:
         return False
     at_most = max(map(throughput, lightest))
     if not failing.depends_on_capacity(metric):
-        at_most = max(1 / (cost_per_million_output_tokens(failing.entrant, step) or 1e-9) for step in lightest)
-    elif metric == COST:
+        at_most = max(1 / (cost_per_million(failing.entrant, step) or 1e-9) for step in lightest)
+    elif metric in COSTS:
         at_most /= 1e6 * (failing.entrant.price_per_hour or 1)
     elif metric == "tokens_per_gpu_hour":
         at_most /= failing.entrant.gpu_count or 1
@@ -208,5 +212,5 @@ def _by_brackets(verdict: Verdict, first: Side, second: Side) -> None:
 def _break_even(verdict: Verdict, winner: Entrant, loser: Entrant, share: float) -> None:
     if not (winner.is_priced and loser.price_per_hour):
         verdict.break_even_share = share
-    elif verdict.metric == COST or primary_metric([winner, loser]) != COST:  # Else their prices are not in the ratio.
+    elif verdict.metric in COSTS or not ranks_by_cost([winner, loser]):  # Else their prices are not in the ratio.
         verdict.break_even_share, verdict.break_even_price_per_hour = share, loser.price_per_hour * share

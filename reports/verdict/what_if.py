@@ -8,19 +8,38 @@ from msgspec.structs import replace
 from deadheat.loadgen.common.errors import InputError
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.store.prices import unlike_cards
-from deadheat.reports.store.run import Entrant, Run
+from deadheat.reports.store.run import Entrant, Run, Workload
 
 Prices = float | Mapping[str, float] | None
 """One for all entrants, or one for each that is named."""
 
 
 def with_targets(run: Run, slo: Mapping[str, float]) -> Run:
+    """A workload takes those that are on latencies it has. If none is, it keeps its own."""
     try:
-        parse_targets(slo)
+        targets = parse_targets(slo)
     except ValueError as error:
         raise InputError(str(error)) from None
-    workloads = [replace(w, slo=dict(slo), searched=w.searched and w.slo == slo) for w in run.workloads]
-    return replace(run, workloads=workloads)
+    for target in targets:
+        refuse_absent_latency(target.latency.name, run.workloads, f"{target.percentile}_ms")
+
+    def judged(workload: Workload) -> Workload:
+        own = {target.key: target.limit_ms for target in targets if workload.yardstick.has(target.latency.name)}
+        if targets and not own:
+            return workload
+        return replace(workload, slo=own, searched=workload.searched and workload.slo == own)
+
+    return replace(run, workloads=list(map(judged, run.workloads)))
+
+
+def refuse_absent_latency(latency: str, workloads: Sequence[Workload], ending: str) -> None:
+    """`ending` is the rest of the key that named it."""
+    if workloads and not any(workload.yardstick.has(latency) for workload in workloads):
+        first = workloads[0]
+        raise InputError(
+            f"The workload {first.name} has no {latency}, as the replies of the {first.api} API come whole. "
+            f"Use {first.yardstick.wait.name}_{ending} instead."
+        )
 
 
 def with_prices(run: Run, per_gpu_hour: Prices, per_hour: Prices) -> Run:

@@ -9,7 +9,7 @@ from deadheat.reports.money.supply import find_supply
 from deadheat.reports.prediction.samples import Sample
 from deadheat.reports.store.run import Workload
 from deadheat.reports.store.summary import Summary
-from deadheat.reports.store.verdicts import COST, Answer, Standing, Verdict
+from deadheat.reports.store.verdicts import COSTS, Answer, Standing, Verdict
 from deadheat.reports.verdict.accuracy import accuracy_doubts, accuracy_held
 from deadheat.reports.verdict.faults import unequal_terms
 from deadheat.reports.verdict.landmarks import crossover
@@ -35,7 +35,7 @@ def conclude(summary: Summary, modelled: Mapping[str, Sequence[Sample]] | None =
             (summary.capacities if workload.slo else summary.peaks).extend([*side.capacities, *side.lost])
         for a, b in pairs:
             sides = launches.paired(entrants[a], entrants[b])
-            metric = primary_metric([e for e in summary.entrants if not e.is_hosted or e.id in (a, b)])
+            metric = primary_metric([e for e in summary.entrants if not e.is_hosted or e.id in (a, b)], workload)
             rule = Rule(metric=metric, margin=summary.margin, pairs=len(pairs))
             verdicts.append(verdict := _verdict(launches, *sides, rule))
             verdict.sentence = sentences.of_verdict(verdict, sides, standings, summary.margin)
@@ -72,12 +72,12 @@ def _sides(summary: Summary, workload: Workload, verdict: Verdict) -> tuple[Side
 def find_answer(
     summary: Summary, workload: Workload, standings: dict[str, Standing], verdicts: list[Verdict]
 ) -> Answer:
-    metric = primary_metric(summary.entrants)
+    metric = primary_metric(summary.entrants, workload)
 
     def rank(name: str) -> float:
         if not (estimate := getattr(standings[name], metric)):
             return 0.0
-        return float(1 / estimate.value if metric == COST else estimate.value)
+        return float(1 / estimate.value if metric in COSTS else estimate.value)
 
     best, *others = sorted(standings, key=rank, reverse=True)
     by_pair = {frozenset(verdict.entrants): verdict for verdict in verdicts}

@@ -9,12 +9,14 @@ from deadheat.reports.metrics import parse_targets
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.run import Workload
 from deadheat.reports.store.summary import Summary
-from deadheat.reports.store.verdicts import COST, Capacity, Standing, Verdict
+from deadheat.reports.store.verdicts import COSTS, Capacity, Standing, Verdict
 from deadheat.reports.units import Load
 from deadheat.reports.verdict.differences import differences
 from deadheat.reports.verdict.side import Side
+from deadheat.reports.yardsticks import YARDSTICKS
 
 _METRICS = {"tokens_per_gpu_hour": "tokens per GPU-hour", "tokens_per_hour": "tokens per hour"}
+_PRICED: dict[str, str] = {yardstick.cost: yardstick.token for yardstick in YARDSTICKS.values()}
 
 
 def of_verdict(verdict: Verdict, sides: tuple[Side, Side], standings: Mapping[str, Standing], margin: float) -> str:
@@ -81,15 +83,17 @@ def next_step(verdict: Verdict, summary: Summary) -> str:
 
 
 def _prices(sides: Sequence[Side], standings: Mapping[str, Standing]) -> Iterator[str]:
-    each = []
-    for side in sides:
-        standing = standings[side.name]
-        if cost := standing.cost_per_million_output_tokens:
-            at_most = "at most " if _is_bounded(standing) and not standing.is_hosted else ""
-            prompts = " with their prompts" if standing.is_hosted else ""
-            each.append(f"{at_most}{units.money(cost.value, side.summary.currency)} on {side.name}{prompts}")
-    if each:
-        yield f"A million output tokens cost {' and '.join(each)}."
+    yardstick = sides[0].workload.yardstick
+    for thing, field in ((yardstick.token, yardstick.cost), (yardstick.input, "cost_per_million_inputs")):
+        each = []
+        for side in sides:
+            standing = standings[side.name]
+            if cost := getattr(standing, field):
+                at_most = "at most " if _is_bounded(standing) and not standing.is_hosted else ""
+                prompts = " with their prompts" if standing.is_hosted and yardstick.streams else ""
+                each.append(f"{at_most}{units.money(cost.value, side.summary.currency)} on {side.name}{prompts}")
+        if each:
+            yield f"A million {thing}s cost {' and '.join(each)}."
 
 
 def _failures(name: str, failures: int, launches: int) -> str:
@@ -102,7 +106,7 @@ def _is_bounded(standing: Standing) -> bool:
 
 def _is_cheaper(leader: Standing, other: Standing) -> bool:
     """More tokens an hour need not be cheaper ones, so it takes both prices to say."""
-    ours, theirs = leader.cost_per_million_output_tokens, other.cost_per_million_output_tokens
+    ours, theirs = leader.cost, other.cost
     return bool(ours and theirs and ours.value < theirs.value)
 
 
@@ -123,9 +127,11 @@ def of_standing(standing: Standing, workload: Workload, summary: Summary) -> str
         sure = f"{standing.rounds} rounds, too few for an interval"
     else:
         sure = f"95% interval {' to '.join(map(units.quantity, interval))}, {standing.rounds} rounds"
-    cost = standing.cost_per_million_output_tokens
+    cost, yardstick = standing.cost, workload.yardstick
     at = "at most" if bounded and not standing.is_hosted else "at"
-    price = f", {at} {units.money(cost.value, summary.currency)} per million output tokens" if cost else ""
+    price = f", {at} {units.money(cost.value, summary.currency)} per million {yardstick.token}s" if cost else ""
+    if of_inputs := standing.cost_per_million_inputs:
+        price += f" and {units.money(of_inputs.value, summary.currency)} per million {yardstick.input}s"
     amount = f"{'at least ' if bounded else ''}{units.quantity(throughput.value)} {unit}"
     return f"{name} serves {amount} ({sure}){price}, {condition}{_loads([standing])}.{failed}"
 
@@ -196,12 +202,12 @@ def of_lead(verdict: Verdict, other: str) -> str:
 
     def percent(ratio: float) -> float:
         change: float = ratio**direction - 1
-        return -change if verdict.metric == COST else change
+        return -change if verdict.metric in COSTS else change
 
     written = units.percent
     size = ("at least " if verdict.lead_is_at_least else "") + written(percent(verdict.ratio or 1))
-    if verdict.metric == COST:
-        claim = f"costs {size} less per output token than {other}"
+    if verdict.metric in COSTS:
+        claim = f"costs {size} less per {_PRICED[verdict.metric]} than {other}"
     else:
         claim = f"serves {size} more {_METRICS[verdict.metric]} than {other}"
     if not verdict.interval:

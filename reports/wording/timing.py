@@ -3,11 +3,10 @@
 import math
 
 from deadheat.reports import units
-from deadheat.reports.fairness.rivals import primary_metric
+from deadheat.reports.fairness.rivals import ranks_by_cost
 from deadheat.reports.metrics import metric_at
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.timing import Cause, Doubt, DoubtCode, Lead, Span, TimingModel
-from deadheat.reports.store.verdicts import COST
 
 _ABOUT_THE_SAME = 0.1
 _DOUBTS: dict[DoubtCode, str] = {
@@ -54,7 +53,7 @@ def _is_sure(summary: Summary, lead: Lead) -> bool:
 def _of_lead(lead: Lead, summary: Summary) -> str:
     (leader, other), is_sure = lead.entrants, _is_sure(summary, lead)
     models = {model.entrant: model for model in summary.timing_models}
-    outlay = "costs {:.0%} more an hour" if primary_metric(summary.entrants) == COST else "uses {:.0%} more GPUs"
+    outlay = "costs {:.0%} more an hour" if ranks_by_cost(summary.entrants) else "uses {:.0%} more GPUs"
     sequences = f"{lead.sequences:,} requests" if lead.sequences > 1 else "one request"
     facts: dict[Cause, str] = {
         "decoding": f"an iteration with {sequences} takes {_pair(lead, lead.iteration_ms)}",

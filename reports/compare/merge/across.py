@@ -32,7 +32,7 @@ def verdicts_across(
     verdicts = []
     for pair in pairs:
         sides = pair[0].side, pair[1].side
-        rule = Rule(metric=primary_metric([side.entrant for side in sides]), margin=margin, pairs=len(pairs))
+        rule = Rule(metric=primary_metric([side.entrant for side in sides], workload), margin=margin, pairs=len(pairs))
         reason = unrankable({rival.member.label: rival.side for rival in pair})
         verdict = blank_verdict(*sides, rule).ends("undecided", reason) if reason else decide(*sides, rule)
         verdict.sentence = sentences.of_verdict(verdict, sides, standings, margin)
