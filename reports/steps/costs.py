@@ -29,10 +29,6 @@ def cost_per_million(entrant: Entrant, step: Step) -> float | None:
     """Of the tokens that its work is counted in. A hosted API's includes all else that it bills, as a GPU's does."""
     if entrant.token_prices:
         tokens = request_tokens([step])
-        return (
-            entrant.token_prices.of_request(tokens) * step.requests.ok / step.tokens * 1e6
-            if tokens and step.tokens
-            else None
-        )
+        return entrant.token_prices.of_request(tokens) / tokens.counted * 1e6 if tokens else None
     price = entrant.price_per_hour
     return price / step.tokens_per_hour * 1e6 if price and step.tokens_per_hour else None

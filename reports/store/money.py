@@ -23,6 +23,11 @@ class RequestTokens(msgspec.Struct, frozen=True, kw_only=True):
     prompt_sent: float | None = None
     """For embeddings and rerank: our own count, which throughputs are in. A hosted API bills by its own."""
 
+    @property
+    def counted(self) -> float:
+        """Those that its work is counted in."""
+        return self.prompt_sent or self.output
+
 
 class TokenPrices(msgspec.Struct, frozen=True, kw_only=True):
     """What a hosted API charges for a million tokens."""

@@ -28,7 +28,7 @@ from deadheat.reports.store.studies import Study
 from deadheat.reports.store.timing import Doubt, Lead, TimeSpent, TimingModel
 from deadheat.reports.store.verdicts import Answer, Capacity, Standing, Verdict
 from deadheat.reports.units import Load
-from deadheat.reports.yardsticks import YARDSTICKS, Yardstick
+from deadheat.reports.yardsticks import TEXT, YARDSTICKS, Yardstick
 
 StepStatus = Literal["complete", "partial", "failed", "superseded", "damaged"]
 
@@ -291,7 +291,15 @@ class Summary(msgspec.Struct, kw_only=True):
     runs: list[Source] = []
     """If it merges several. Then `plan` holds each one's by label, and `host` is only the first's."""
 
+    def workload(self, name: str) -> Workload:
+        return next(workload for workload in self.workloads if workload.name == name)
+
+    @property
+    def yardsticks(self) -> list[Yardstick]:
+        """Of its workloads, each once. A run with none has only questions, which are answered in text."""
+        return list(dict.fromkeys(workload.yardstick for workload in self.workloads)) or [TEXT]
+
     @property
     def streams(self) -> bool:
         """Whether any of its workloads generates text."""
-        return any(workload.yardstick.streams for workload in self.workloads)
+        return any(yardstick.streams for yardstick in self.yardsticks)

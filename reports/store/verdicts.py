@@ -95,9 +95,9 @@ class Standing(msgspec.Struct, kw_only=True):
     cached_share: float | None = None
     notes: list[str] = []
     users: float | None = None
-    """How many requests were open at that load, on average."""
+    """How many requests were open, on average, at the highest load that passed."""
     ttft_ms: float | None = None
-    """The median at that load, between the steps on either side of it. So are the next three."""
+    """The median at `load`, between the steps on either side of it. So are the next three."""
     tpot_ms: float | None = None
     e2e_ms: float | None = None
     memory_mib: float | None = None

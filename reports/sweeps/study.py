@@ -97,7 +97,7 @@ def _notes(summary: Summary, study: Study, entrants: Sequence[Entrant]) -> Itera
                 f"small: {units.some(ignored, '; ')}."
             )
     has_models = len(study.factors.get("model", [])) > 1
-    if has_models and not all(workload.yardstick.streams for workload in summary.workloads):
+    if has_models and not all(yardstick.streams for yardstick in summary.yardsticks):
         yield "The models got the same inputs, and one count of their tokens stands for all."
     if has_models and summary.streams:
         yield "The models got the same text, and each counted it, and its own output, in its own tokens."

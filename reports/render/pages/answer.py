@@ -23,13 +23,16 @@ _NO_FIGURE = {"none": "never met", "unknown": "not known"}
 def standings(summary: Summary, workload: str) -> Table[Standing]:
     """All that a choice between the entrants turns on, in one row for each."""
     rows, money = _rows(summary, workload), partial(units.money, currency=summary.currency)
+    yardstick = summary.workload(workload).yardstick
     figures: list[Column[Standing]] = [
-        _estimate("Cost", "per 1M output", lambda standing: standing.cost_per_million_output_tokens, "≤", money),
+        _estimate("Cost", yardstick.cost_unit, lambda standing: standing.cost, "≤", money),
+        _estimate("Cost", f"per 1M {yardstick.input}s", lambda standing: standing.cost_per_million_inputs, "≤", money),
+        _estimate(f"{yardstick.input}s".capitalize(), "per s", lambda standing: standing.inputs_per_s),
         _estimate("Tokens", "per GPU-hour", lambda standing: standing.tokens_per_gpu_hour),
         _estimate(
             "Tokens", "per hour", lambda standing: None if standing.tokens_per_gpu_hour else standing.tokens_per_hour
         ),
-        Column("First token", lambda standing: units.duration_ms(standing.ttft_ms), "typical wait"),
+        Column(yardstick.wait_title, lambda s: units.duration_ms(getattr(s, yardstick.wait.field)), "typical wait"),
         Column("Speed", lambda s: units.number(s.tpot_ms and 1000 / s.tpot_ms), "tokens/s per user"),
         Column("Memory", partial(_memory, summary)),
         *(Column("Accuracy", partial(_score, summary, task.name), task.name) for task in summary.tasks),

@@ -6,9 +6,9 @@ from dataclasses import replace
 import msgspec
 
 from deadheat.reports import units
-from deadheat.reports.metrics import LATENCIES, Metric
+from deadheat.reports.metrics import Metric
 from deadheat.reports.render.pages import results
-from deadheat.reports.render.pages.curves import PER_SECOND, Curves, Point
+from deadheat.reports.render.pages.curves import Curves, Point
 from deadheat.reports.render.pages.table import Table
 from deadheat.reports.store.summary import Part, Step
 
@@ -32,7 +32,8 @@ def parts(curves: Curves) -> list[Point]:
 
 
 def by_part(curves: Curves) -> Table[Point]:
-    metrics = [*curves.headline, LATENCIES["e2e"].at("p50"), PER_SECOND, _PROMPT, _CACHED]
+    whole_reply = [each.at("p50") for each in curves.latencies if each.name == "e2e" and not each.headline]
+    metrics = [*curves.headline, *whole_reply, *curves.yardstick.rates, _PROMPT, _CACHED]
     table = results.curve(replace(curves, points=parts(curves)), metrics)
     return Table([*table.columns, *results.REQUEST_COUNTS], table.rows)
 

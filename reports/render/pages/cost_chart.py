@@ -1,4 +1,4 @@
-"""The chart of cost against each user's speed. It is drawn here as SVG, so that it needs no script to be seen."""
+"""The chart of cost against each user's speed or wait. It is drawn here as SVG, so that it needs no script."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,8 @@ from deadheat.reports.metrics import LATENCIES, PERCENTILES, Metric, Target, par
 from deadheat.reports.render.pages import answer
 from deadheat.reports.render.pages.curves import Curves, Point
 from deadheat.reports.render.pages.featured import featured
-from deadheat.reports.steps.costs import cost_per_million_output_tokens
+from deadheat.reports.steps.bracket import passes
+from deadheat.reports.steps.costs import cost_per_million
 from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.summary import Step, Summary
 from deadheat.reports.store.verdicts import Standing
@@ -31,6 +32,10 @@ class Dot(NamedTuple):
     high: float
     meets_targets: bool
     label: str
+
+    @property
+    def has_range(self) -> bool:
+        return self.high > self.low
 
 
 class Line(NamedTuple):
@@ -84,25 +89,35 @@ class CostChart:
 
     @cached_property
     def _entrants(self) -> list[Entrant]:
-        return featured(self.summary)
+        """Without prices the chart counts hours, which say nothing of a hosted API."""
+        return [entrant for entrant in featured(self.summary) if self._is_priced or not entrant.is_hosted]
 
     @cached_property
     def _targets(self) -> list[Target]:
         return parse_targets(self.curves.workload.slo)
 
+    @property
+    def shows_speed(self) -> bool:
+        """Replies that come whole have no speed. Their latency stands in its place, so then left is better."""
+        return self.curves.yardstick.streams
+
+    def _x_of(self, ms: float) -> float:
+        return 1000 / ms if self.shows_speed else ms
+
     @cached_property
     def _pace_target(self) -> Target | None:
-        on_pace = (t for t in self._targets if t.latency.per_token and t.percentile in PERCENTILES)
+        on_pace = (t for t in self._targets if t.latency.per_token == self.shows_speed and t.percentile in PERCENTILES)
         return next(on_pace, None)
 
     @cached_property
     def _pace(self) -> Metric:
         target = self._pace_target
-        return target.latency.at(target.percentile) if target else LATENCIES["tpot"].at("p50")
+        usual = LATENCIES["tpot" if self.shows_speed else "e2e"].at("p50")
+        return target.latency.at(target.percentile) if target else usual
 
     @cached_property
     def _is_priced(self) -> bool:
-        return all(entrant.price_per_hour or entrant.is_hosted for entrant in self._entrants)
+        return all(entrant.is_priced for entrant in featured(self.summary))
 
     @cached_property
     def _counts_gpus(self) -> bool:
@@ -112,28 +127,34 @@ class CostChart:
     def x_title(self) -> str:
         slowest = 100 - 100 * PERCENTILES[self._pace.percentile or "p50"]
         who = "a typical user" if slowest == 50 else f"all but the slowest {slowest:.0f}%"
-        return f"Each user's speed, in tokens a second for {who}"
+        what = "Each user's speed, in tokens a second" if self.shows_speed else "The wait for a reply, in ms"
+        return f"{what} for {who}"
 
     @property
     def y_title(self) -> str:
+        token = self.curves.yardstick.token
         if self._is_priced:
-            return "Cost of a million output tokens"
-        return f"{'GPU-hours' if self._counts_gpus else 'Hours'} for a million output tokens"
+            return f"Cost of a million {token}s"
+        return f"{'GPU-hours' if self._counts_gpus else 'Hours'} for a million {token}s"
 
     @property
     def key(self) -> str:
-        hollow = ", hollow if it missed the target" if self._targets else ""
+        hollow = ", hollow if it missed the target" if self._targets else ", hollow if the engine fell behind"
         best = "capacity" if self._targets else "best load"
-        said = f"Lower right is better. A small dot is one load{hollow}. A large one is the {best}"
-        is_cut = self.lines != self._whole_lines
-        return f"{said}, with its 95% interval." + (
-            " Lighter loads, which cost far more, are left off." if is_cut else ""
-        )
+        said = [f"A small dot is one load{hollow}."]
+        if capacities := [line.capacity for line in self.lines if line.capacity]:
+            with_range = ", with its 95% interval" if any(dot.has_range for dot in capacities) else ""
+            said.append(f"A large one is the {best}{with_range}.")
+        if self.lines != self._whole_lines:
+            said.append("Lighter loads, which cost far more, are left off.")
+        if not self._is_priced and any(verdict.reason_code == "needs_prices" for verdict in self.summary.verdicts):
+            return " ".join(["These are hours of different hardware, so lower need not be cheaper.", *said])
+        return " ".join([f"Lower {'right' if self.shows_speed else 'left'} is better.", *said])
 
     @property
     def target(self) -> float | None:
-        """The least speed that the targets allow."""
-        return 1000 / self._pace_target.limit_ms if self._pace_target else None
+        """The least speed, or the longest wait, that the targets allow."""
+        return self._x_of(self._pace_target.limit_ms) if self._pace_target else None
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -181,7 +202,7 @@ class CostChart:
     def _line(self, entrant: Entrant, lane: int) -> Line:
         def cost(step: Step) -> float | None:
             if self._is_priced:
-                return cost_per_million_output_tokens(entrant, step)
+                return cost_per_million(entrant, step)
             return self._hourly(entrant) / step.tokens_per_hour * 1e6 if step.tokens_per_hour else None
 
         points = [point for point in self.curves.points if point.entrant == entrant.id]
@@ -196,10 +217,12 @@ class CostChart:
         pace, spread = point.spread(self._pace), point.spread(cost)
         if not (pace and pace.median and spread and spread.low):
             return None
-        met = median(not step.targets or step.targets.met for step in point.measured) > 0.5
+        met = median(map(passes, point.measured)) > 0.5
         label = f"{point.entrant} at {units.load(point.load)}: {self._write(spread.median)}"
-        label += f", at {units.number(1000 / pace.median)} tokens a second" + ("" if met else ". It misses the target")
-        return Dot(1000 / pace.median, spread.median, spread.low, spread.high, met, label)
+        x = self._x_of(pace.median)
+        label += f", at {units.number(x)} tokens a second" if self.shows_speed else f", in {units.duration_ms(x)}"
+        label += "" if met else ". It did not pass"
+        return Dot(x, spread.median, spread.low, spread.high, met, label)
 
     def _capacity(self, entrant: Entrant, standing: Standing, dots: dict[float, Dot]) -> Dot | None:
         """The verdict's own figure, placed along the line by its load."""
@@ -207,9 +230,11 @@ class CostChart:
             return None
         speeds = [math.log(dot.x) for dot in dots.values()]
         x = math.exp(np.interp(math.log(standing.load.value), np.log(list(dots)), speeds))
-        if self._is_priced and (cost := standing.cost_per_million_output_tokens):
+        if self._is_priced and (cost := standing.cost):
             y, (low, high) = cost.value, answer.telling_interval(cost) or (cost.value, cost.value)
         else:
             fewest, most = answer.telling_interval(per_hour) or (per_hour.value, per_hour.value)
             y, low, high = (self._hourly(entrant) / tokens * 1e6 for tokens in (per_hour.value, most, fewest))
-        return Dot(max(x, self.target or 0), y, low, high, True, f"{entrant.id} at its capacity: {self._write(y)}")
+        if self.target:
+            x = max(x, self.target) if self.shows_speed else min(x, self.target)
+        return Dot(x, y, low, high, True, f"{entrant.id} at its capacity: {self._write(y)}")
