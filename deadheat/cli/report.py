@@ -77,7 +77,7 @@ def compare(
         Option(
             metavar="ttft_p95=10%",
             help="The rise in a latency that is a regression, if it is beyond noise. Repeatable. "
-            "[default: 25% for ttft and tpot, at p50 and p95]",
+            "[default: 25% for ttft and tpot, or e2e if replies come whole, at p50 and p95]",
         ),
     ] = None,
 ) -> None:

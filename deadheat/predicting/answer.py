@@ -33,11 +33,6 @@ def find_workload(summary: Summary, name: str | None) -> Workload:
 
 
 def answer(summary: Summary, question: Question, sample_of: Callable[[Step], Sample]) -> Predictions:
-    if question.workload.batch:
-        raise InputError(
-            f"The timing model is one of generated text, so it cannot estimate {question.workload.api}. "
-            "Race the other traffic with `deadheat run`."
-        )
     if summary.provisional:
         raise InputError("This race has not ended, so it has no timing models. Finish it with `deadheat run --resume`.")
     command, plan_table = measuring_race(summary, question)

@@ -8,6 +8,7 @@ from deadheat.reports.fairness.pairing import MeanLengths, Sent, by_entrant, com
 from deadheat.reports.fairness.rivals import count_alike, work_pairs
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.steps.bracket import bracket, curve, is_sure
+from deadheat.reports.steps.inputs import tolerated_gap
 from deadheat.reports.steps.targets import requests_for
 from deadheat.reports.store.run import Entrant, Workload
 from deadheat.reports.store.summary import FLAGS, Check, Step
@@ -59,6 +60,7 @@ def run_checks(
         *_same_traffic(workload, steps, groups),
         *_same_work(workload, entrants, groups),
         *_counted_inputs(workload, steps),
+        *_rough_counts(workload, steps),
         *_enough_requests(workload, steps),
     ]
     for name, flag, fine, advice in _FLAG_CHECKS:
@@ -115,6 +117,23 @@ def _counted_inputs(workload: Workload, steps: Sequence[Step]) -> Iterator[Check
             "Make sure that the longest is within its limit."
         )
         yield Check(name="counted_inputs", workload=workload.name, passed=False, message=message, entrants=silent)
+
+
+def _rough_counts(workload: Workload, steps: Sequence[Step]) -> Iterator[Check]:
+    """A throughput of prompt tokens rests on our own count, which is a guess if there is no tokenizer."""
+    counted = [step for step in steps if step.prompt_tokens and step.prompt_tokens_sent]
+    if workload.tokenizer or not (workload.batch and counted):
+        return
+    requests = sum(step.requests.ok for step in counted)
+    ours = sum(step.prompt_tokens_sent or 0 for step in counted) / requests
+    theirs = sum(step.prompt_tokens or 0 for step in counted) / requests
+    if abs(theirs - ours) > tolerated_gap(ours, workload.batch):
+        message = (
+            f"With no tokenizer, a request was taken as {ours:,.0f} tokens, and the servers counted {theirs:,.0f}. "
+            f"Figures in tokens are that far off, but leads and figures in {workload.yardstick.input}s are not. "
+            "Give the model's tokenizer."
+        )
+        yield Check(name="token_counts", workload=workload.name, passed=False, message=message)
 
 
 def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Check]:

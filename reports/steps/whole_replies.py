@@ -12,12 +12,14 @@ def as_whole_replies(seen: Observations, record: StepRecord, count: str) -> Obse
     """With the share of each request's `count` that belongs to the window, and the times at which replies came."""
     assert record.window_ns
     (opens, closes), requests = record.window_ns, seen.requests.copy()
-    start, end = requests["start_ns"], requests["end_ns"]
+    ok, end = requests["ok"], requests["end_ns"]
     share = np.ones(len(requests))
-    if record.timed and record.load.is_closed:
+    if record.timed and record.load.is_closed and ok.any():
         # A batch ends many requests at once, so a count of ends would depend on where the window's edges fell.
-        share = (np.clip(end, opens, closes) - np.clip(start, opens, closes)) / np.maximum(end - start, 1)
-    elif record.timed:  # Under a growing backlog, that would count work that was only waiting.
+        # Each is spread over the time before its end. That time is the same for all, so the two edges cancel.
+        life_ns = max(float(np.median((end - requests["start_ns"])[ok])), 1)
+        share = (np.clip(end, opens, closes) - np.clip(end - life_ns, opens, closes)) / life_ns
+    elif record.timed:
         share *= (end >= opens) & (end < closes)
-    requests["tokens_in_window"] = np.where(requests["ok"], np.nan_to_num(requests[count]) * share, 0)
-    return dataclasses.replace(seen, requests=requests, heard_ms=np.unique(end[requests["ok"]] // 1_000_000))
+    requests["tokens_in_window"] = np.where(ok, np.nan_to_num(requests[count]) * share, 0)
+    return dataclasses.replace(seen, requests=requests, heard_ms=np.unique(end[ok] // 1_000_000))

@@ -4,14 +4,17 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
+from deadheat import open_run
 from deadheat.engines.common.settings import SettingOutcome
 from deadheat.reports import units
 from deadheat.reports.render.pages import what_if
 from deadheat.reports.store.money import TokenPrices
 from deadheat.reports.store.readings import Threshold
 from deadheat.reports.store.scores import AccuracyGap
+from deadheat.reports.units import Load
 from deadheat.reports.wording.conclude import conclude
 from tests.doubles.budgeted import budgeted_race
+from tests.doubles.pooled_recording import Reader, record_pooled
 from tests.doubles.summaries import in_full, launch, race, step, summary
 
 HOUR = 3600
@@ -230,3 +233,13 @@ def test_the_address_keeps_the_form(show, browser):
     assert sent.locator(".what-if").evaluate(values) == page.locator(".what-if").evaluate(values)
     sent.get_by_role("button", name="Reset").click()
     assert sent.url.partition("#")[0] == plain
+
+
+def test_embeddings_are_priced_and_billed_by_their_prompt_tokens(show, tmp_path):
+    folder = record_pooled(tmp_path / "run", {"a": Reader(10)}, loads=[Load(rate=80), Load(rate=150)], rounds=1)
+    page = opened(show, open_run(folder).summary)
+    for name, value in {"e2e": "50", "demand": "200", "api-1-input": "0.1"}.items():
+        page.locator(f"[name={name}]").evaluate("(input, value) => (input.value = value)", value)
+    result = page.locator(".what-if").evaluate("(form) => (form.dispatchEvent(new Event('input')), form.result)")
+    assert (result["bills"][0]["perS"], result["bills"][0]["copies"]) == (pytest.approx(80, rel=0.02), 3)
+    assert result["hosted"][0]["monthly"] == pytest.approx(200 * 816 * 0.1 / 1e6 * HOUR * 730)
