@@ -38,11 +38,12 @@ def first(steps: list[Step]) -> int:
 def charts(curves: Curves) -> list[tuple[str, str, str, str]]:
     """The title, the kind, the field and the axis of each."""
     tailed = [latency for latency in curves.latencies if latency.has_tail_chart]
+    first_token = [("The longest wait for a first token", "overTime", "worst_ttft_ms", "Slowest TTFT (ms)")]
     return [
         ("Each request, from start to end", "waterfall", "", ""),
         ("Requests under way", "overTime", "open_requests", "Open requests"),
         ("Requests in the engine's queue", "overTime", "waiting", "Requests waiting"),
-        ("The longest wait for a first token", "overTime", "worst_ttft_ms", "Slowest TTFT (ms)"),
+        *(first_token if curves.yardstick.streams else []),
         ("How full the memory for open requests is", "overTime", "kv_cache", "KV cache in use (%)"),
         ("Power drawn by the GPU", "overTime", "power_w", "Power (W)"),
         *((f"The {each.in_words}, from best to worst", "tail", each.field, f"{each.label} (ms)") for each in tailed),
@@ -61,6 +62,7 @@ def data(curves: Curves, steps: list[Step]) -> list[dict[str, Any]]:
             "name": printable(step.entrant),
             "place": _place(curves, step),
             "complete": step.status == "complete",
+            "streams": step.yardstick.streams,
             "timeline": msgspec.to_builtins(step.timeline),
             "waterfall": msgspec.to_builtins(step.waterfall),
             "tails": {

@@ -17,8 +17,7 @@ from deadheat.reports.store.rounds import Rounds
 from deadheat.reports.store.run import ON_THE_CURVE, Workload
 from deadheat.reports.store.summary import Step, Summary
 from deadheat.reports.units import Load
-
-PER_SECOND = THROUGHPUTS["output_tokens_per_s"]
+from deadheat.reports.yardsticks import Yardstick
 
 
 class Spread(NamedTuple):
@@ -32,7 +31,7 @@ class Spread(NamedTuple):
 
 def has_data(step: Step) -> bool:
     # Tokens can arrive in a window in which no request began, so `ok` alone does not say.
-    return bool(step.requests.ok or step.output_tokens_per_s)
+    return bool(step.requests.ok or step.tokens_per_s)
 
 
 def shortfall(step: Step) -> str | None:
@@ -133,6 +132,10 @@ class Curves:
         """concurrency, rate or speed: a workload's curve has only one."""
         return next((point.load.kind for point in self.points), "load")
 
+    @property
+    def yardstick(self) -> Yardstick:
+        return self.workload.yardstick
+
     @cached_property
     def hourly(self) -> list[Metric]:
         """Tokens per GPU-hour; per hour on a CPU; and both, apart, where a CPU races a GPU."""
@@ -151,7 +154,7 @@ class Curves:
 
 def latencies_shown(workload: Workload, steps: Sequence[Step]) -> list[LatencyMetric]:
     """All but those that have no target and would only repeat another."""
-    targeted = {target.latency for target in parse_targets(workload.slo)}
+    targeted = {target.latency.name for target in parse_targets(workload.slo)}
 
     def adds_something(latency: LatencyMetric) -> bool:
         if not latency.repeats:
@@ -159,7 +162,7 @@ def latencies_shown(workload: Workload, steps: Sequence[Step]) -> list[LatencyMe
         read = attrgetter(latency.field, LATENCIES[latency.repeats].field)
         return any(own.n and own != other for own, other in map(read, steps))
 
-    return [latency for latency in LATENCIES.values() if latency in targeted or adds_something(latency)]
+    return [latency for latency in workload.yardstick.latencies if latency.name in targeted or adds_something(latency)]
 
 
 def workload_curves(summary: Summary) -> list[Curves]:

@@ -1,6 +1,7 @@
 """What a run ends with in the terminal: the answer and its price. The whole of each is printed further up."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,13 +13,14 @@ from deadheat.reports.render.pages.curves import Curves, workload_curves
 from deadheat.reports.render.pages.glance import Glance, glance
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.summary import Summary
-from deadheat.reports.store.verdicts import COST, Answer, Standing, Verdict
+from deadheat.reports.store.verdicts import COSTS, Answer, Standing, Verdict
 from deadheat.reports.wording import sentences
+from deadheat.reports.yardsticks import YARDSTICKS
 
 WIDTH = 80
 
-_PRICES = {
-    COST: "A million output tokens",
+_PRICES: dict[str, str] = {
+    **{yardstick.cost: f"A million {yardstick.token}s" for yardstick in YARDSTICKS.values()},
     "tokens_per_gpu_hour": "Tokens per GPU-hour (no price was given)",
     "tokens_per_hour": "Tokens per hour (no price was given)",
 }
@@ -113,14 +115,23 @@ def _way_to_a_figure(summary: Summary, workload: _Workload) -> str:
 
 
 def _price(summary: Summary, standings: Sequence[Standing]) -> Iterator[Paragraph]:
-    field = next((field for field in _PRICES if standings and getattr(standings[0], field)), None)
+    """A line for each kind of token, since their prices cannot stand side by side."""
+    by_token = defaultdict(list)
+    for standing in standings:
+        by_token[summary.workload(standing.workload).yardstick.token].append(standing)
+    for alike in by_token.values():
+        yield from _price_of_alike(summary, alike)
+
+
+def _price_of_alike(summary: Summary, standings: Sequence[Standing]) -> Iterator[Paragraph]:
+    field = next((field for field in _PRICES if getattr(standings[0], field)), None)
     if not field:
         return
 
     def written(standing: Standing) -> str:
         value = getattr(standing, field).value
-        figure = units.money(value, summary.currency) if field == COST else units.quantity(value)
-        bound = ("≤ " if field == COST else "≥ ") if standing.is_lower_bound else ""
+        figure = units.money(value, summary.currency) if field in COSTS else units.quantity(value)
+        bound = ("≤ " if field in COSTS else "≥ ") if standing.is_lower_bound else ""
         where = f" for {standing.workload}" if len(summary.workloads) > 1 else ""
         return f"{bound}{figure} on {standing.entrant}{where}"
 

@@ -48,7 +48,7 @@ def _blocks(summary: Summary, workload: Workload) -> Iterator[Block]:
         elif supply.reason_code:
             yield Paragraph(f"{supply.entrant} has no bill, as {money.why_no_bill(supply)}", "warning")
     hosted = [found for found in summary.hosted if found.workload == workload.name]
-    yield _hosted(hosted, summary.currency)
+    yield _hosted(hosted, summary.currency, workload.yardstick.streams)
     yield from (Paragraph(money.of_hosted(found, summary)) for found in hosted)
 
 
@@ -77,7 +77,7 @@ def _bills(bills: list[Bill], supplies: dict[str, Supply], currency: str | None)
     return Table([ENTRANT, *with_figures(figures, bills)], bills)
 
 
-def _hosted(hosted: list[HostedBill], currency: str | None) -> Table[HostedBill]:
+def _hosted(hosted: list[HostedBill], currency: str | None, streams: bool) -> Table[HostedBill]:
     def price(value: float | None) -> str:
         return units.MISSING if value is None else units.money(value, currency)
 
@@ -98,8 +98,12 @@ def _hosted(hosted: list[HostedBill], currency: str | None) -> Table[HostedBill]
         Column("Break-even", break_even, "requests per s"),
         Column("Input", lambda found: price(found.prices.input), "per 1M"),
         Column("Cached input", lambda found: price(found.prices.cached_input), "per 1M"),
-        Column("Output", lambda found: price(found.prices.output), "per 1M"),
+        Column("Output", lambda found: price(found.prices.output if streams else None), "per 1M"),
         Column("Prompt", prompt, "tokens each"),
-        Column("Reply", lambda found: units.number(found.tokens.output if found.tokens else None), "tokens each"),
+        Column(
+            "Reply",
+            lambda found: units.number(found.tokens.output if found.tokens and streams else None),
+            "tokens each",
+        ),
     ]
     return Table([words("Hosted API", lambda found: found.name), *with_figures(figures, hosted)], hosted)

@@ -12,10 +12,10 @@ from deadheat.reports.store.rounds import Rounds
 from deadheat.reports.store.run import Launch
 from deadheat.reports.store.summary import Summary
 
-COLD_START = (
-    "Ready and first token count from the start, and the other parts need not add up to them. Pull fetches the "
+_COLD_START = (
+    "Ready and {first} count from the start, and the other parts need not add up to them. Pull fetches the "
     "engine's image, and weights loads the model. A warm cache was already on the machine, and a download then only "
-    "checks it. A running server's first token is timed after it was left idle."
+    "checks it. A running server's {first} is timed after it was left idle."
 )
 PREFIX_PROBE = "One prompt is sent twice. If its first token then comes much sooner, the engine reuses its work."
 _PHASES = {
@@ -26,8 +26,11 @@ _PHASES = {
     "Compile": "compile_s",
     "Warm-up": "warm_up_s",
     "Ready": "ready_s",
-    "First token": "first_token_s",
 }
+
+
+def method(summary: Summary) -> str:
+    return _COLD_START.format(first=_first(summary))
 
 
 def cold_starts(summary: Summary) -> Table[Launch]:
@@ -39,21 +42,21 @@ def cold_starts(summary: Summary) -> Table[Launch]:
         return ", ".join(f"{name} {'warm' if warm else 'cold'}" for name, warm in known.items())
 
     rows = [launch for launch in _shown(summary) if launch.cold_start]
-    phases = [Column(title, phase(field), "s") for title, field in _PHASES.items()]
+    phases = [Column(title, phase(field), "s") for title, field in _phases(summary).items()]
     return Table([*_place(summary), *with_figures(phases, rows), words("Caches", caches)], rows)
 
 
 def cold_start_figure(summary: Summary) -> dict[str, Any] | None:
     seconds: dict[str, dict[str, list[float]]] = {}
     for launch in _shown(summary):
-        for title, field in _PHASES.items():
+        for title, field in _phases(summary).items():
             # Idling was our choice, and no part of the start.
             if field != "idle_s" and (value := getattr(launch.cold_start, field, None)) is not None:
                 seconds.setdefault(launch.entrant, {}).setdefault(title, []).append(value)
     if not seconds:
         return None
     curves = [{"entrant": name, "dots": [_bar(name, *phase) for phase in own.items()]} for name, own in seconds.items()]
-    phases = [title for title in _PHASES if any(title in own for own in seconds.values())]
+    phases = [title for title in _phases(summary) if any(title in own for own in seconds.values())]
     axes = {"x": {"title": "", "categories": phases}, "y": {"title": "Time (s)"}}
     return {"views": {"only": {"kind": "bars", **axes, "curves": curves}}}
 
@@ -74,6 +77,14 @@ def prefix_probes(summary: Summary) -> Table[Launch]:
     ]
     rows = [launch for launch in _shown(summary) if launch.prefix_probe]
     return Table([*_place(summary), *columns], rows)
+
+
+def _first(summary: Summary) -> str:
+    return "first token" if summary.streams else "first reply"
+
+
+def _phases(summary: Summary) -> dict[str, str]:
+    return _PHASES | {_first(summary).capitalize(): "first_token_s"}
 
 
 def _place(summary: Summary) -> list[Column[Launch]]:

@@ -124,6 +124,7 @@ class Setups:
 
     def __init__(self, summary: Summary, study: Study, workload: str) -> None:
         self.workload, self._study = workload, study
+        self.yardstick = summary.workload(workload).yardstick
         self.rows = [position for position in study.positions if position.workload == workload]
         entrants = {entrant.id: entrant for entrant in summary.entrants}
         self._swept = {row.entrant: entrants[row.entrant].swept for row in self.rows}
@@ -132,7 +133,7 @@ class Setups:
         self.labels = {name: f"#{n}" for n, name in enumerate(names, 1)} if self.is_numbered else names
         self.names = {key: f"{self.labels[key]} {name}" for key, name in names.items()} if self.is_numbered else names
         hour = "GPU-hour" if entrants[self.rows[0].entrant].gpu_count else "hour"
-        self.cost: Column[Position] = Column("Cost", _cost, "per 1M output")
+        self.cost: Column[Position] = Column("Cost", _cost, self.yardstick.cost_unit)
         self.figures: dict[Measure, Column[Position]] = {
             "throughput": Column("Throughput", _throughput, f"tokens per {hour}"),
             **{measure: _figure(measure, "ms") for measure in STUDIED_LATENCIES},
@@ -188,5 +189,5 @@ def _throughput(position: Position) -> str:
 
 
 def _cost(position: Position) -> str:
-    cost = position.cost_per_million_output_tokens
+    cost = position.cost
     return ("≤ " if position.at_least and cost else "") + units.number(cost)

@@ -36,6 +36,8 @@ _HEADINGS = {
     + plain.terms_in(["KV cache", "preempt"]),
     _GPU: "Arithmetic and bandwidth are estimates of how much of the card's limits was used. J is joules.",
 }
+_HEADINGS_OF_WHOLE_REPLIES = {_SERVER: "An engine may count each input as a request.", _GPU: "J is joules."}
+_OF_GENERATION = {"KV cache", "Prefix hits", "Preemptions", "TTFT queued", "TTFT otherwise", "Arithmetic", "Bandwidth"}
 _GROUPS = {
     _SERVER: [
         _reading("Running", "mean", "server.running_mean"),
@@ -95,11 +97,14 @@ def spikes(curves: Curves) -> Table[Step]:
             return Cell("did not recover", tone="bad")
         return units.number(step.spike.recovery_s if step.spike else None)
 
+    slowest: Column[Step] = Column(
+        "Slowest start", lambda step: units.number(step.spike.worst_ttft_ms if step.spike else None), "ms"
+    )
     columns: list[Column[Step]] = [
         ENTRANT,
         words("Load", lambda step: plain.load(step.load)),
         Column("Round", curves.rounds.briefly),
-        Column("Slowest start", lambda step: units.number(step.spike.worst_ttft_ms if step.spike else None), "ms"),
+        *([slowest] if curves.yardstick.streams else []),
         Column("Refused", lambda step: _count(step.spike.refused if step.spike else None)),
         Column("Recovery", recovery, "s"),
     ]
@@ -108,6 +113,9 @@ def spikes(curves: Curves) -> Table[Step]:
 
 def readings(curves: Curves) -> Iterator[Section]:
     """A table for each source that gave anything. What an engine does not export stays in it, as a dash."""
-    for title, metrics in _GROUPS.items():
+    streams = curves.yardstick.streams
+    headings = _HEADINGS if streams else _HEADINGS_OF_WHOLE_REPLIES
+    for title, every in _GROUPS.items():
+        metrics = [metric for metric in every if streams or metric.title not in _OF_GENERATION]
         if any(metric.read(step) is not None for metric in metrics for step in curves.steps):
-            yield Section(title, [results.curve(curves, metrics)], description=_HEADINGS.get(title, ""), fold="closed")
+            yield Section(title, [results.curve(curves, metrics)], description=headings.get(title, ""), fold="closed")

@@ -76,6 +76,7 @@ def find_points(summary: Summary) -> Iterator[Point]:
         if throughput := standing.tokens_per_gpu_hour or standing.tokens_per_hour:
             side = launches[workload.name].side(entrant)
             targets = ", ".join(f"{name} ≤ {limit:g}" for name, limit in workload.slo.items()) or "peak"
+            tokens = "tokens" if workload.yardstick.streams else f"{workload.yardstick.token}s"
             yield Point(
                 engine=entrant.id if entrant.adapter == "openai" else entrant.adapter,
                 version=entrant.version or "unknown",
@@ -84,7 +85,7 @@ def find_points(summary: Summary) -> Iterator[Point]:
                 model=entrant.model,
                 hardware=side.hardware,
                 setup=_digest([traffic_of(workload), side.hardware, _setup(summary, entrant)]),
-                unit="tokens per GPU-hour" if standing.tokens_per_gpu_hour else "tokens per hour",
+                unit=f"{tokens} per {'GPU-hour' if standing.tokens_per_gpu_hour else 'hour'}",
                 throughput=throughput,
                 at=f"{load_of(standing)} ({targets})",
                 caveat=caveat(side),

@@ -1,6 +1,7 @@
 // The arithmetic of reports/money, on what each copy was found to serve. A test holds the two together.
 
-const OTHER_TARGETS = "the run did not measure random arrivals at these targets. For an estimate, give deadheat report --slo and --demand.";
+const OTHER_TARGETS = "the run did not measure random arrivals at these targets.";
+const FOR_A_BILL = { estimate: "For an estimate, give deadheat report --slo and --demand.", race: "To measure that, race again with these and --demand." };
 const copiesFor = (demand, eachServes) => Math.max(Math.ceil(demand / eachServes - 1e-9), 1);
 
 function grouped(items, keyOf) {
@@ -9,17 +10,20 @@ function grouped(items, keyOf) {
   return [...groups.values()];
 }
 
+// Of a request's tokens, those that its work is counted in.
+const counted = (tokens) => tokens.prompt_sent ?? tokens.output;
+
 function requestCost(prices, tokens) {
   const cached = tokens.prompt * (tokens.cached_share ?? 0);
-  return ((tokens.prompt - cached) * prices.input + cached * (prices.cached_input ?? prices.input) + tokens.output * prices.output) / 1e6;
+  return ((tokens.prompt - cached) * prices.input + cached * (prices.cached_input ?? prices.input) + tokens.output * (prices.output ?? 0)) / 1e6;
 }
 
 // At other targets only steps with random arrivals will do, and the best one that passed is a lower bound.
-function supplyOf(row, ownTargets) {
+function supplyOf(row, ownTargets, streams) {
   if (ownTargets) return row.supply;
-  if (!row.randomArrivals || !row.tokens) return { why: OTHER_TARGETS };
+  if (!row.randomArrivals || !row.tokens) return { why: `${OTHER_TARGETS} ${streams ? FOR_A_BILL.estimate : FOR_A_BILL.race}` };
   if (!row.low) return { why: "no load met these targets in every launch." };
-  return { perS: row.low / 3600 / row.tokens.output, isAtLeast: true, doubt: row.supply.doubt };
+  return { perS: row.low / 3600 / counted(row.tokens), isAtLeast: true, doubt: row.supply.doubt };
 }
 
 function billOf(copy, demand) {
@@ -46,7 +50,7 @@ function breakEvenOf(rate, copies) {
     return { entrant: best.name, breakEven, staysCheaperFrom, isEstimate: best.isEstimate };
   }
   if (!rented.some((copy) => copy.perS)) return { reason: "no_rival" };
-  const mayPay = rented.some((copy) => (copy.perS ? copy.isAtLeast || copy.monthlyEach < rate * copy.interval?.[1] : !copy.neverMet));
+  const mayPay = rented.length < copies.length || rented.some((copy) => (copy.perS ? copy.isAtLeast || copy.monthlyEach < rate * copy.interval?.[1] : !copy.neverMet));
   return { reason: mayPay ? "cheaper_so_far" : "always_cheaper", isEstimate: rented.some((copy) => copy.isEstimate) };
 }
 
@@ -58,7 +62,7 @@ function billsAt(race, { rows, ownTargets }, demand, apis) {
     gpus: row.gpus,
     each: row.gpus || row.replicas,
     monthlyEach: row.price && row.price * race.hoursAMonth,
-    ...supplyOf(row, ownTargets),
+    ...supplyOf(row, ownTargets, race.streams),
   }));
   const bills = demand ? copies.map((copy) => billOf(copy, demand)) : [];
   const known = bills.filter((bill) => bill.copies && !bill.isAtMost && !bill.doubt && (bill.monthly || (bill.gpus && race.alike)));

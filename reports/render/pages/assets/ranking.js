@@ -64,10 +64,10 @@ function measureOf(race, entrants) {
   return race.alike ? "gpus" : null;
 }
 
-// Of a million output tokens with their prompts, on an entrant that is a hosted API. No load changes it.
+// Of a million counted tokens, with all else that it bills, on an entrant that is a hosted API. No load changes it.
 function tokenCost({ tokens, own }, { prices, isRepriced }) {
   if (own.ownCost && !isRepriced) return own.ownCost;
-  return tokens && (requestCost(prices, tokens) / tokens.output) * 1e6;
+  return tokens && (requestCost(prices, tokens) / counted(tokens)) * 1e6;
 }
 
 // `prices` are per hour, in the order of the entrants. Where one is null, the run's own stays.
