@@ -79,7 +79,7 @@ def of_hosted(found: HostedBill, summary: Summary) -> str:
     if found.monthly is not None and found.requests_per_s:
         bill = units.money(found.monthly, summary.currency)
         said.append(f"{found.name} would charge {bill} a month for a steady {_rate(found.requests_per_s)}.")
-    said += [of_break_even(found), _of_idle_hours(found, summary), *cautions(found, summary)]
+    said += [of_break_even(found), _of_unmeasured_supply(found, summary), _of_idle_hours(found, summary), *cautions(found, summary)]
     return " ".join(filter(None, said))
 
 
@@ -131,6 +131,15 @@ def _of_bill(bill: Bill, supply: Supply, workload: Workload, currency: str | Non
     if not workload.slo:
         said += " With no latency target that is flat out, and users may wait long."
     return said + (f" Do not rely on this bill: {doubt_of(supply)}." if supply.is_in_doubt else "")
+
+
+def _of_unmeasured_supply(found: HostedBill, summary: Summary) -> str:
+    """With no timing model to estimate it, what a copy serves is known only from random arrivals."""
+    codes = {supply.reason_code for supply in summary.supplies if supply.workload == found.workload}
+    if found.reason_code != "no_rival" or summary.workload(found.workload).yardstick.streams:
+        return ""
+    reason = Reason("no_random_arrivals")
+    return f"For each entrant, {reason}. {reason.next_step}" if codes - {None} == {reason.code} else ""
 
 
 def _of_idle_hours(found: HostedBill, summary: Summary) -> str:

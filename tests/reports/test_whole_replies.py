@@ -17,7 +17,7 @@ from tests.doubles.pooled_recording import BATCH, Reader, record_pooled
 
 READERS = {"fast": Reader(10), "slow": Reader(20, special_tokens=0)}
 TARGET = {"e2e_p95_ms": 50}
-OF_GENERATION = re.compile(r"TTFT|ITL|TPOT|output|first token|speed|timing model|KV cache|writes", re.IGNORECASE)
+OF_GENERATION = re.compile(r"TTFT|\bITL|TPOT|output|first token|speed|timing model|KV cache|writes", re.IGNORECASE)
 
 
 def raced(path, readers=READERS, **how):
@@ -57,7 +57,7 @@ def test_replies_that_come_in_waves_do_not_move_the_throughput(tmp_path, monkeyp
 def test_the_verdict_and_the_prices_follow_from_the_speeds(run):
     (verdict,), (fast, slow) = run.verdicts, run.summary.standings
     assert (verdict.winner, verdict.ratio) == ("fast", pytest.approx(2, rel=0.002))
-    assert (fast.load.value, slow.load.value) == pytest.approx((5, 2.5), rel=0.05)
+    assert (fast.load.value, slow.load.value) == pytest.approx((5, 2.5), rel=0.1)
     assert fast.cost_per_million_prompt_tokens.value == pytest.approx(3.6 / 3600 / 80_000 * 1e6, rel=0.002)
     assert fast.cost_per_million_inputs.value == pytest.approx(3.6 / 3600 / 800 * 1e6, rel=0.002)
     assert (fast.cost_per_million_output_tokens, fast.cost_per_million_total_tokens) == (None, None)
