@@ -9,6 +9,7 @@ from deadheat.loadgen.common.lengths import Lengths
 from deadheat.loadgen.workers.spool import Row
 from deadheat.progress import Progress
 from deadheat.reports.render.pages import card, csv, html, markdown
+from deadheat.reports.store.folder import RunFolder
 from deadheat.reports.units import Load
 from tests.doubles import command, pooled_recording
 from tests.doubles.engine_model import Model
@@ -149,3 +150,31 @@ def test_text_and_rerank_keep_their_own_units_in_one_report(tmp_path):
     }
     assert priced == {("chat", True, False), ("rerank", False, True)}
     assert {"per 1M output", "per 1M documents"} <= set(re.findall(r"per 1M \w+", html.render(summary)))
+
+
+def test_a_long_silence_among_whole_replies_is_a_stall(tmp_path, monkeypatch):
+    def with_a_pause(*given, play=pooled_recording.play):
+        rows, (opens, closes) = play(*given)
+        paused_at, pause_ns = rows[60].end_ns, 2 * 10**9
+        for row in rows:
+            row.start_ns = row.sent_ns = row.start_ns + pause_ns * (row.start_ns > paused_at)
+            row.end_ns += pause_ns * (row.end_ns > paused_at)
+        return rows, (opens, closes + pause_ns)
+
+    (slow,) = raced(tmp_path / "slow", {"a": Reader(700)}, loads=[4], rounds=1).summary.steps
+    monkeypatch.setattr(pooled_recording, "play", with_a_pause)
+    (paused,) = raced(tmp_path / "paused", {"a": Reader(10)}, loads=[4], rounds=1).summary.steps
+    assert (slow.disturbed, paused.disturbed) == ({}, {"stalled": pytest.approx(2 / 3.2, abs=0.02)})
+
+
+def test_a_sweep_is_studied_in_prompt_tokens(tmp_path):
+    folder = RunFolder(record_pooled(tmp_path, READERS, loads=[1, 2]))
+    saved = folder.read()
+    for entrant in saved.entrants:
+        entrant.sweep, entrant.swept = "vllm", {"dtype": entrant.id}
+    folder.write(saved)
+    summary = deadheat.open_run(tmp_path).summary
+    (study,) = summary.studies
+    assert {e.measure: e.change.value for e in study.effects} == pytest.approx({"throughput": 0.5, "e2e": 2}, rel=0.002)
+    assert [p.cost_per_million_prompt_tokens for p in study.positions] == pytest.approx([0.0125, 0.025], rel=0.002)
+    assert OF_GENERATION.findall(markdown.render(summary)) == []
