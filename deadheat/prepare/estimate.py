@@ -124,7 +124,7 @@ def _guess_rate_step_s(prepared: PreparedRace, workload: PreparedWorkload) -> fl
 def _guess_lifetime_s(prepared: PreparedRace, workload: PreparedWorkload) -> float:
     """Of a conversation. The calls of one turn are taken to run side by side."""
     shape = workload.conversation
-    return shape.turns * workload.content.mean_output * prepared.guessed_token_s + shape.pauses_s
+    return shape.turns * workload.passes * prepared.guessed_token_s + shape.pauses_s
 
 
 def _guess_startup_s(entrant: PreparedEntrant, bare: bool) -> float:

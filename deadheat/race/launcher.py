@@ -170,7 +170,7 @@ class Launcher:
                     launch.quotes = list(dict.fromkeys([*launch.quotes, disagreement.quote]))
         sharing = any(workload.record.shares_prefixes for workload in prepared.workloads)
         probes = not prepared.rules.bare and (sharing or entrant.spec.settings.prefix_caching is not None)
-        probes = probes and not launch.for_curves
+        probes = probes and not launch.for_curves and prepared.demand.work == "generate"
         workloads = [workload for workload in prepared.workloads if workload.record.searched or not launch.for_curves]
         for workload in workloads:
             stepper = Stepper(
@@ -265,9 +265,10 @@ class Launcher:
 
     def _compare_warm_up(self, launch: Launch, workload: str, requests: RequestArray) -> None:
         earlier = self._warm_ups.setdefault((workload, launch.round), {})
+        batch = next(own.batch for own in self._writer.run.workloads if own.name == workload)
         for other, theirs in earlier.items():
             paired = {other, launch.entrant} in self._comparable
-            for found in compare_requests([(theirs, requests)] if paired else []):
+            for found in compare_requests([(theirs, requests)] if paired else [], batch):
                 if found.unequal:
                     self._warn(launch, f"{workload}, warm-up: {describe_unequal(other, launch.entrant, found)}")
         earlier[launch.entrant] = requests

@@ -11,12 +11,13 @@ from deadheat.engines.common.evidence import Evidence, Reading
 from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.messages import Messages
 from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
+from deadheat.engines.dialects.pooling import CohereRerank, OpenAIEmbeddings
 from deadheat.engines.dialects.responses import Responses
 from deadheat.engines.dialects.thinking import CHAT_EFFORT
 from deadheat.engines.telemetry.server import Metrics, Signs
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import APIS, Api, Work
 from deadheat.loadgen.transport.dialect import Dialect
 
 Options = dict[str, str | int | float | tuple[str, ...]]
@@ -34,6 +35,8 @@ _STANDARD_DIALECTS: dict[Api, Dialect] = {
     "completions": OpenAICompletions(),
     "responses": Responses(),
     "messages": Messages(),
+    "embeddings": OpenAIEmbeddings(),
+    "rerank": CohereRerank(),
 }
 
 
@@ -200,6 +203,9 @@ class Adapter:
         return {name: name for name in names} if evidence.model in names else None
 
     # For subclasses
+
+    def first_api(self, work: Work) -> Api:
+        return next((api for api in self.apis if APIS[api].work == work), self.apis[0])
 
     def needs_of(self, spec: EngineSpec) -> Needs | None:
         """What the release that the plan would start needs. None if that is not known."""

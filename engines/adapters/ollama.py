@@ -9,7 +9,15 @@ from typing import Any
 
 from deadheat.engines.adapters.base import Adapter, Expressed, Inexpressible, Launch, Loras, OfficialClient
 from deadheat.engines.adapters.diagnosis import Symptom, out_of_memory
-from deadheat.engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, cpu_build, fitted_slots, slot_warnings, spilled
+from deadheat.engines.adapters.ggml import (
+    FLASH_ATTENTION,
+    GGML_TYPES,
+    cpu_build,
+    fitted_slots,
+    physical_batch,
+    slot_warnings,
+    spilled,
+)
 from deadheat.engines.common.evidence import Evidence, Reading, as_int, dig
 from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.ollama import OLLAMA_DIALECTS
@@ -27,7 +35,7 @@ _NEUTRAL_SAMPLING = {"repeat_penalty": 1, "top_k": 0, "top_p": 1}
 class Ollama(Adapter):
     name = "ollama"
     summary = "Ollama, for GGUF files and the models of its library"
-    apis = ("chat", "completions", "responses", "messages")
+    apis = ("chat", "completions", "responses", "messages", "embeddings")
 
     program = ("ollama",)
     image = "ollama/ollama:0.32.15"
@@ -59,9 +67,10 @@ class Ollama(Adapter):
         return (f"ollama * {'cuda' if spec.gpus else 'cpu'}*",)
 
     def launch(self, spec: EngineSpec, site: Site) -> Launch:
+        parameters = _NEUTRAL_SAMPLING if spec.demand.work == "generate" else {"num_batch": physical_batch(spec)}
         modelfile = [
             f"FROM {spec.model}",
-            *(f"PARAMETER {name} {value}" for name, value in _NEUTRAL_SAMPLING.items()),
+            *(f"PARAMETER {name} {value}" for name, value in parameters.items()),
             *spec.args,  # The last value of a parameter holds.
         ]
         name = shlex.quote(self.served_name(spec))
@@ -118,7 +127,7 @@ class Ollama(Adapter):
             yield from slot_warnings(self.defaults(spec)["max_sequences"], spec)
         if "tools" in spec.demand.features:
             yield "Ollama ignores `tool_choice` and sends each tool call whole, so a call's TTFT includes all of it."
-        if not spec.is_relaunched:
+        if not spec.is_relaunched and spec.demand.work == "generate":
             yield (
                 "On chat, Ollama applies the model's repeat penalty (1.1 unless its Modelfile sets one), "
                 "which no request can turn off. Its text may differ from other engines' for that reason."
@@ -142,6 +151,8 @@ class Ollama(Adapter):
             return "Ollama refused requests because its queue was full. Raise OLLAMA_MAX_QUEUE."
         if "does not support thinking" in message:
             return "Ollama's template for this model has no reasoning. Take another `model`, or remove `thinking`."
+        if "input length exceeds the context length" in message:
+            return "An input is longer than Ollama's context or the model's. Raise `max_context`, or shorten it."
         if "does not support tools" in message:
             return "Ollama's template for this model has no place for tools. Take another `model`, or set a TEMPLATE."
         return None

@@ -10,8 +10,8 @@ from deadheat.engines.common.spec import EngineSpec
 
 class OpenAI(Adapter):
     name = "openai"
-    summary = "Any running server with OpenAI's chat or completions API"
-    apis = ("chat", "completions", "responses", "messages")
+    summary = "Any running server with OpenAI's APIs, Anthropic's Messages or Cohere's rerank"
+    apis = ("chat", "completions", "responses", "messages", "embeddings", "rerank")
 
     # Each engine's metrics bear its name, so whichever is behind the url can be read.
     metrics = {

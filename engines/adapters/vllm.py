@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from deadheat.engines.adapters.base import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Loras
+from deadheat.engines.adapters.base import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Loras, Options
 from deadheat.engines.adapters.diagnosis import Symptom, out_of_memory
 from deadheat.engines.adapters.ggml import is_ggml_quantized
 from deadheat.engines.adapters.needs import Needs, names_release_before
@@ -43,7 +43,7 @@ class Vllm(Adapter):
     name = "vllm"
     summary = "vLLM's OpenAI-compatible server"
     honours_ignore_eos = True
-    apis = ("chat", "completions", "responses", "messages")
+    apis = ("chat", "completions", "responses", "messages", "embeddings", "rerank")
 
     program = ("vllm", "serve")
     image = "vllm/vllm-openai:v0.35.0"
@@ -147,6 +147,8 @@ class Vllm(Adapter):
     def launch(self, spec: EngineSpec, site: Site) -> Launch:
         model = spec.model or ""
         is_lora = spec.served_name in (spec.settings.lora_adapters or {})
+        # Old releases may lack the flag, and go by the model's files.
+        runner: Options = {} if spec.demand.work == "generate" or _is_old(spec) else {"--runner": "pooling"}
         return Launch(
             # Old images start another server, but hold this one too.
             entrypoint=self.program if _is_old(spec) else (),
@@ -157,6 +159,7 @@ class Vllm(Adapter):
                 "--served-model-name": model if is_lora else self.served_name(spec),
             },
             options={
+                **runner,
                 "--generation-config": "vllm",  # Or the model's own file would change even greedy output.
                 "--enable-prompt-tokens-details": (),
                 "VLLM_NO_USAGE_STATS": 1,

@@ -7,6 +7,7 @@ import msgspec
 from deadheat.engines.dialects.errors import stream_error
 from deadheat.engines.dialects.messages import SAMPLING, Messages
 from deadheat.engines.dialects.openai import OpenAIChat
+from deadheat.engines.dialects.pooling import OllamaEmbed
 from deadheat.engines.dialects.responses import Responses
 from deadheat.engines.dialects.thinking import CHAT_EFFORT, MESSAGES_THINKING
 from deadheat.loadgen.common.request import Api, Request
@@ -66,7 +67,8 @@ class _OllamaMessages(Messages):
 
 OLLAMA_DIALECTS: dict[Api, Dialect] = {
     "chat": OpenAIChat(options=_CHAT_OPTIONS, thinking=CHAT_EFFORT),
-    "completions": OllamaGenerate(),
+    "completions": OllamaGenerate(),  # Its OpenAI route for raw text wraps the prompt in the chat template.
+    "embeddings": OllamaEmbed(),
     "responses": _OllamaResponses(options=("top_p", "reasoning_effort", "response_format")),
     "messages": _OllamaMessages(
         options=SAMPLING, thinking={**MESSAGES_THINKING, True: {"thinking": {"type": "enabled"}}}

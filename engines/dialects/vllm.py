@@ -2,6 +2,7 @@
 
 from deadheat.engines.dialects.messages import MESSAGES_OPTIONS, Messages
 from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
+from deadheat.engines.dialects.pooling import OpenAIEmbeddings, VllmRerank
 from deadheat.engines.dialects.responses import RESPONSES_OPTIONS, Responses
 from deadheat.engines.dialects.thinking import IN_TEMPLATE
 from deadheat.loadgen.common.request import Api
@@ -19,4 +20,6 @@ VLLM_DIALECTS: dict[Api, Dialect] = {
     "completions": OpenAICompletions(),
     "responses": Responses(options=_ON_RESPONSES, thinking=IN_TEMPLATE),
     "messages": Messages(options=(*MESSAGES_OPTIONS, "chat_template_kwargs"), thinking=IN_TEMPLATE),
+    "embeddings": OpenAIEmbeddings(),
+    "rerank": VllmRerank(),
 }

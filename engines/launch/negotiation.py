@@ -25,6 +25,7 @@ _WITHOUT = {
     "temperature=0": "Where the plan asks for greedy text, it samples as it chooses.",
     "ignore_eos": "Its replies may end before their cap.",
     "store": "It may keep the prompts and replies.",
+    "encoding_format": "Its vectors come as numbers, which take longer to write and send.",
 }
 
 
@@ -67,7 +68,8 @@ class _Trial:
 
     def plainest(self) -> tuple[Terms, Reply] | None:
         """With no optional field, the first spelling and size of the cap that it takes."""
-        optional = ["stream_options", "temperature", "ignore_eos", "store", *self._destination.defaults]
+        optional = ["stream_options", "temperature", "ignore_eos", "store", "encoding_format"]
+        optional += self._destination.defaults
         refused = [name for name in dict.fromkeys(optional) if name in self._body]
         if "continuous_usage_stats" in self._body.get("stream_options", ()):
             refused.append(_RUNNING_TOTALS)

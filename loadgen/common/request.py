@@ -29,6 +29,9 @@ APIS: dict[Api, ApiTraits] = {
 }
 """What each API is. How it is spelled on the wire is a matter for each engine's dialect."""
 
+SPECIAL_TOKENS: dict[Work, int] = {"generate": 2, "embed": 2, "rerank": 4}
+"""The most that a tokenizer usually puts around a raw text, or around a query and a document."""
+
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
     prompt: str | list[Message]
@@ -56,6 +59,11 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def call_number(self) -> int:
         return 0 if self.call is UNSET else self.call
+
+    @property
+    def batch(self) -> int:
+        """How many results its reply must hold. None at all, if it generates text."""
+        return len(self.inputs or ())
 
     @property
     def messages(self) -> list[Message]:

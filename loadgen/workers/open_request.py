@@ -39,7 +39,7 @@ class OpenRequest:
     def __init__(self, job: Job, index: int, conversation: list[Request], turn: int = 0, place: int = 0) -> None:
         """Does all that can be done ahead, so that sending is only a write. It is at `place` in the conversation."""
         self.index, self.conversation, self.turn, self.request = index, conversation, turn, conversation[place]
-        self.response = Response(job.destinations[0].dialect)
+        self.response = Response(job.destinations[0].dialect, inputs=self.request.batch)
         self.replica = self.start_ns = self._ready_ns = self._lag_ns = 0
         self._job = job
         self._body = job.destinations[0].body(self.request)
@@ -52,7 +52,8 @@ class OpenRequest:
     def progress(self) -> float:
         """The share of its conversation that has been written."""
         turns = sum(not request.call_number for request in self.conversation)
-        return (self.turn + min(len(self.response.chunk_ns) / self.request.max_tokens, 1)) / turns
+        written = len(self.response.chunk_ns) / (self.request.max_tokens or 1)
+        return (self.turn + min(written, 1)) / turns
 
     def went_unanswered(self, end_ns: int) -> bool:
         """A refusal is an answer, and so is a reply that was still coming when its time ran out."""

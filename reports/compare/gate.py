@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from itertools import product
 
-from deadheat.loadgen.common.errors import InputError
 from deadheat.reports.compare.accuracy import Examined, judge_accuracy
 from deadheat.reports.compare.changes import find_changes
 from deadheat.reports.compare.latency import describe_loads, judge_latencies
@@ -13,22 +12,25 @@ from deadheat.reports.compare.primary import judge_primary
 from deadheat.reports.compare.samples import Samples, find_samples
 from deadheat.reports.compare.values import Comparison, Shift
 from deadheat.reports.fairness.rivals import primary_metric
-from deadheat.reports.metrics import LATENCIES
 from deadheat.reports.store.reasons import Reason
+from deadheat.reports.store.run import Workload
 from deadheat.reports.store.summary import INTACT_FILES, Summary
+from deadheat.reports.verdict.what_if import refuse_absent_latency
 
 
 def compare(
     old: Examined, new: Examined, *, tolerance: Share = TOLERANCE, fail_on: Mapping[str, Share] | None = None
 ) -> Comparison:
-    tolerance, limits = read_tolerance(tolerance), read_fail_on(fail_on or {})
+    tolerance = read_tolerance(tolerance)
+    limits = {workload.name: _limits_for(workload, fail_on or {}) for workload in old.summary.workloads}
+    for latency, _, percentile in (key.rpartition("_") for key in fail_on or {}):
+        refuse_absent_latency(latency, old.summary.workloads, percentile)
     workloads, entrants = pair_workloads(old.summary, new.summary), pair_entrants(old.summary, new.summary)
     kept = [(before, after) for before, after in entrants if after]
-    limits_of = _limits_by_workload(old.summary, limits)
     found = Comparison(
         margin=new.summary.margin,
         tolerance=tolerance,
-        fail_on={limit.key: limit.rise for limit in limits},
+        fail_on={limit.key: limit.rise for own in limits.values() for limit in own},
         changes=find_changes(old.summary, new.summary, kept),
         primary=[],
         accuracy=list(judge_accuracy(old, new, kept)),
@@ -38,7 +40,7 @@ def compare(
     for (was, now), (before, after) in product(workloads, entrants):
         pair = [before, after or before]
         # A hosted API's price list would hide any loss of speed.
-        metric = "tokens_per_hour" if any(entrant.is_hosted for entrant in pair) else primary_metric(pair)
+        metric = "tokens_per_hour" if any(entrant.is_hosted for entrant in pair) else primary_metric(pair, was)
         shift = Shift(
             workload=was.name, entrant=(after or before).id, metric=metric, where="capacity" if was.slo else "peak"
         )
@@ -52,11 +54,11 @@ def compare(
             shift.ends("unknown", damage)
         sampled.append((shift, find_samples(*sides, (before.id, after.id))))
 
-    repeated = sum(samples.is_repeated for _, every in sampled for samples in every)
-    comparisons = max(1, len(limits) * repeated)
+    repeated = [subject.workload for subject, every in sampled for samples in every if samples.is_repeated]
+    comparisons = max(1, sum(len(limits[workload]) for workload in repeated))
     for subject, every in sampled:
-        judge_latencies(found, subject, every, limits_of[subject.workload], comparisons)
-        found.described += describe_loads(subject, every, limits, comparisons, found.margin)
+        judge_latencies(found, subject, every, limits[subject.workload], comparisons)
+        found.described += describe_loads(subject, every, limits[subject.workload], comparisons, found.margin)
     outcomes = {shift.outcome for shift in found.gated}
     if "regression" in outcomes:
         found.outcome = "regression"
@@ -65,15 +67,8 @@ def compare(
     return found
 
 
-def _limits_by_workload(old: Summary, limits: list[LatencyLimit]) -> dict[str, list[LatencyLimit]]:
-    """A limit on conversations does not concern a workload that has none."""
-    of_requests = [limit for limit in limits if not LATENCIES[limit.latency].of_conversations]
-    if of_requests != limits and not any(workload.times_conversations for workload in old.workloads):
-        raise InputError(
-            "The gate cannot fail on conversations, as the old run timed none. "
-            "Race it again with turns of 2 or more, or fail on e2e."
-        )
-    return {workload.name: limits if workload.times_conversations else of_requests for workload in old.workloads}
+def _limits_for(workload: Workload, fail_on: Mapping[str, float | str]) -> list[LatencyLimit]:
+    return [limit for limit in read_fail_on(fail_on, workload.yardstick) if workload.has_latency(limit.latency)]
 
 
 def _damage(summary: Summary, workload: str, entrant: str, run: str) -> Reason | None:

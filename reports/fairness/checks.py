@@ -8,6 +8,7 @@ from deadheat.reports.fairness.pairing import MeanLengths, Sent, by_entrant, com
 from deadheat.reports.fairness.rivals import count_alike, work_pairs
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.steps.bracket import bracket, curve, is_sure
+from deadheat.reports.steps.inputs import tolerated_gap
 from deadheat.reports.steps.targets import requests_for
 from deadheat.reports.store.run import Entrant, Workload
 from deadheat.reports.store.summary import FLAGS, Check, Step
@@ -55,6 +56,9 @@ _FLAG_CHECKS = [
 ]
 
 
+_OF_STREAMS = {"cap", "streaming", "token_counts"}
+
+
 def run_checks(
     workload: Workload, entrants: Sequence[Entrant], steps: Sequence[Step], groups: Sequence[Sequence[Sent]]
 ) -> list[Check]:
@@ -62,10 +66,14 @@ def run_checks(
     checks = [
         *_same_traffic(workload, steps, groups),
         *_same_work(workload, entrants, groups),
+        *_counted_inputs(workload, steps),
+        *_rough_counts(workload, steps),
         *_enough_requests(workload, steps),
     ]
     for name, flag, fine, advice in _FLAG_CHECKS:
         if name == "thinking" and workload.thinking is not False:
+            continue
+        if name in _OF_STREAMS and not workload.yardstick.streams:
             continue
         faulty = list(dict.fromkeys(step.entrant for step in steps if flag in step.flags))
         message = f"{units.some(faulty)}: {FLAGS[flag]} {advice}" if faulty else fine
@@ -97,8 +105,8 @@ def _same_work(workload: Workload, entrants: Sequence[Entrant], groups: Sequence
     compared = {}
     for first, second in work_pairs([entrant for entrant in entrants if entrant.id in sent]):
         alike = count_alike(records[first], records[second])
-        lengths = compare_work(sent[first], sent[second], about_reasoning=about_reasoning)
-        compared[first, second] = [found for found in lengths if alike or found.what != "prompt"]
+        lengths = compare_work(sent[first], sent[second], workload.batch, about_reasoning=about_reasoning)
+        compared[first, second] = [found for found in lengths if alike or found.what in ("output", "reasoning")]
     unequal = {pair: [found for found in lengths if found.unequal] for pair, lengths in compared.items()}
     for pair, lengths in unequal.items():
         if lengths:
@@ -106,7 +114,36 @@ def _same_work(workload: Workload, entrants: Sequence[Entrant], groups: Sequence
             yield Check(name="same_work", workload=workload.name, passed=False, message=message, entrants=[*pair])
     if any(compared.values()) and not any(unequal.values()):
         message = "On the same requests, no prompt or output length differs by over 5% beyond sampling error."
+        if workload.batch:
+            message = "On the same requests, the servers' counts differ by no more than special tokens and 2%."
         yield Check(name="same_work", workload=workload.name, passed=True, message=message)
+
+
+def _counted_inputs(workload: Workload, steps: Sequence[Step]) -> Iterator[Check]:
+    silent = list(dict.fromkeys(step.entrant for step in steps if step.requests.ok and not step.prompt_tokens))
+    if workload.batch and silent:
+        message = (
+            f"{units.some(silent)}: the server gave no token count, so it would not show if it cut long inputs. "
+            "Make sure that the longest is within its limit."
+        )
+        yield Check(name="counted_inputs", workload=workload.name, passed=False, message=message, entrants=silent)
+
+
+def _rough_counts(workload: Workload, steps: Sequence[Step]) -> Iterator[Check]:
+    """A throughput of prompt tokens rests on our own count, which is a guess if there is no tokenizer."""
+    counted = [step for step in steps if step.prompt_tokens and step.prompt_tokens_sent]
+    if workload.tokenizer or not (workload.batch and counted):
+        return
+    requests = sum(step.requests.ok for step in counted)
+    ours = sum(step.prompt_tokens_sent or 0 for step in counted) / requests
+    theirs = sum(step.prompt_tokens or 0 for step in counted) / requests
+    if abs(theirs - ours) > tolerated_gap(ours, workload.batch):
+        message = (
+            f"With no tokenizer, a request was taken as {ours:,.0f} tokens, and the servers counted {theirs:,.0f}. "
+            f"Figures in tokens are that far off, but leads and figures in {workload.yardstick.input}s are not. "
+            "Give the model's tokenizer."
+        )
+        yield Check(name="token_counts", workload=workload.name, passed=False, message=message)
 
 
 def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Check]:
@@ -132,6 +169,12 @@ def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Chec
 
 
 def describe_unequal(first: str, second: str, found: MeanLengths) -> str:
+    if found.what == "input":
+        return (
+            f"Unequal work: on the same {found.requests} requests {first} counted {found.first:,.0f} tokens an input "
+            f"and {second} {found.second:,.0f}, so {first if found.first < found.second else second} may cut long "
+            "inputs. Shorten them until both read them whole, or give both the same limit and the same model."
+        )
     if found.what == "prompt":
         return (
             f"Unequal work: on the same {found.requests} requests {first} counted {found.first:,.0f} prompt "

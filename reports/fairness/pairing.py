@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deadheat.reports.intervals import normal_reach
+from deadheat.reports.steps.inputs import tolerated_gap
 from deadheat.reports.steps.observations import RequestArray
 from deadheat.reports.steps.tokens import EMPTY_THOUGHT_TOKENS
 from deadheat.reports.store.run import StepRecord
@@ -67,16 +68,23 @@ def by_entrant(groups: Iterable[Sequence[Sent]]) -> dict[str, dict[int, RequestA
 
 
 def compare_work(
-    first: Mapping[int, RequestArray], second: Mapping[int, RequestArray], *, about_reasoning: bool = False
+    first: Mapping[int, RequestArray],
+    second: Mapping[int, RequestArray],
+    batch: int | None,
+    *,
+    about_reasoning: bool = False,
 ) -> list[MeanLengths]:
     pairs = ((requests, second[group]) for group, requests in first.items() if group in second)
-    return compare_requests(pairs, about_reasoning=about_reasoning)
+    return compare_requests(pairs, batch, about_reasoning=about_reasoning)
 
 
 def compare_requests(
-    pairs: Iterable[tuple[RequestArray, RequestArray]], *, about_reasoning: bool = False
+    pairs: Iterable[tuple[RequestArray, RequestArray]], batch: int | None, *, about_reasoning: bool = False
 ) -> list[MeanLengths]:
-    """In a race `about_reasoning`, an entrant that shows none is taken to have done none."""
+    """`batch` is the inputs in each request, if they are for embeddings or rerank.
+
+    In a race `about_reasoning`, an entrant that shows none is taken to have done none.
+    """
     ours, theirs = [], []
     for first, second in pairs:
         common = np.intersect1d(first["key"][first["ok"]], second["key"][second["ok"]])
@@ -85,6 +93,8 @@ def compare_requests(
     if not ours:
         return []
     a, b = np.concatenate(ours), np.concatenate(theirs)
+    if batch:
+        return [inputs] if (inputs := _compare_inputs(a, b, batch)) else []
     found = [_compare_lengths("prompt", a, b), _compare_lengths("output", a, b)]
     if np.nansum(a["reasoning_tokens"] + b["reasoning_tokens"]):
         telling = about_reasoning | ~(_may_be_unmarked(a, b) | _may_be_unmarked(b, a))
@@ -96,6 +106,14 @@ def _may_be_unmarked(plain: RequestArray, marked: RequestArray) -> NDArray[np.bo
     """From an engine with no parser, a reply that reasons from the template's tag up to the cap is only text."""
     shows_none = (plain["reasoning_tokens"] == 0) & (plain["output_tokens"] >= plain["max_tokens"])
     return np.asarray(shows_none & (marked["reasoning_tokens"] >= marked["max_tokens"] - EMPTY_THOUGHT_TOKENS))
+
+
+def _compare_inputs(first: RequestArray, second: RequestArray, batch: int) -> MeanLengths | None:
+    """The same text has no sampling error. The lengths that it returns are of one input."""
+    if not (found := _compare_lengths("prompt", first, second)):
+        return None
+    unequal = abs(found.first - found.second) > tolerated_gap(max(found.first, found.second), batch)
+    return MeanLengths("input", found.first / batch, found.second / batch, 0, found.requests, bool(unequal))
 
 
 def _compare_lengths(what: str, first: RequestArray, second: RequestArray) -> MeanLengths | None:

@@ -25,7 +25,8 @@ def _fits_a_cell(kind: Any) -> bool:
     return all(map(_fits_a_cell, get_args(kind)))
 
 
-_FLAT = {field.name for field in msgspec.structs.fields(Step) if _fits_a_cell(field.type)} - {"launch"}
+_FLAT = {field.name for field in msgspec.structs.fields(Step) if _fits_a_cell(field.type)} - {"launch", "work"}
+_OF_WHOLE_REPLIES = {"prompt_tokens_per_s", "inputs_per_s"}
 
 
 def _place(step: Step | StepRecord, rounds: Rounds) -> dict[str, Any]:
@@ -39,6 +40,8 @@ def _place(step: Step | StepRecord, rounds: Rounds) -> dict[str, Any]:
 
 
 def step_row(step: Step, rounds: Rounds, summary: Summary) -> dict[str, Any]:
+    """A run of text alone has no columns for embeddings and rerank."""
+    flat = _FLAT - _OF_WHOLE_REPLIES if all(yardstick.streams for yardstick in summary.yardsticks) else _FLAT
     has_conversations = any(workload.times_conversations for workload in summary.workloads)
     row = {"id": step.id} | _place(step, rounds) | msgspec.structs.asdict(step.requests)
     for name, value in msgspec.structs.asdict(step).items():
@@ -48,7 +51,7 @@ def step_row(step: Step, rounds: Rounds, summary: Summary) -> dict[str, Any]:
             latency, figures = name.removesuffix("_ms"), msgspec.structs.asdict(value)
             row[f"{latency}_n"] = figures.pop("n")
             row |= {f"{latency}_{key}_ms": figure for key, figure in figures.items()}
-        elif name in _FLAT and name not in row:
+        elif name in flat and name not in row:
             row[name] = value
     judged = step.targets
     return row | {"met_targets": judged and judged.met, "good_share": judged and judged.good_share}

@@ -9,7 +9,7 @@ from deadheat.reports import units
 from deadheat.reports.intervals import is_too_wide
 from deadheat.reports.metrics import Target
 from deadheat.reports.store.reasons import Reason
-from deadheat.reports.store.verdicts import COST, At, Standing, Verdict
+from deadheat.reports.store.verdicts import COSTS, At, Standing, Verdict
 from deadheat.reports.verdict.side import Side
 from deadheat.reports.wording.sentences import of_differences
 
@@ -31,8 +31,8 @@ class Margin(NamedTuple):
 def margin_of(verdict: Verdict, standings: Mapping[str, Standing]) -> Margin | None:
     if not (verdict.ratio and verdict.leader) or verdict.outcome in (None, "invalid"):
         return None
-    is_saving = verdict.metric == COST or _pay_the_same(verdict, standings)
-    first_gains_by_more = (verdict.metric != COST) == (verdict.leader == verdict.entrants[0])
+    is_saving = verdict.metric in COSTS or _pay_the_same(verdict, standings)
+    first_gains_by_more = (verdict.metric not in COSTS) == (verdict.leader == verdict.entrants[0])
 
     def share(ratio: float) -> float:
         times_better = ratio if first_gains_by_more else 1 / ratio
@@ -48,7 +48,7 @@ def _pay_the_same(verdict: Verdict, standings: Mapping[str, Standing]) -> bool:
     """Whether an hour costs both the same. Only then is a lead in tokens a saving, and of a size that follows."""
     hourly = []
     for standing in (standings[name] for name in verdict.entrants):
-        cost, served = standing.cost_per_million_output_tokens, getattr(standing, verdict.metric)
+        cost, served = standing.cost, getattr(standing, verdict.metric)
         if not (cost and served):
             return False
         hourly.append(cost.value * served.value)

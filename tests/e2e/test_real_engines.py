@@ -61,3 +61,19 @@ def test_responses_and_messages_count_the_tokens_that_chat_does():
     steps = [step for step in outcome.summary["steps"] if step["status"] != "superseded"]
     counts = [(step["requests"]["ok"], step["prompt_tokens"], step["output_tokens"]) for step in steps]
     assert counts == [(2, 175, 16)] * 6
+
+
+@pytest.mark.real_engines
+def test_llama_cpp_against_ollama_on_embeddings():
+    engines = (EXAMPLES / "embeddings.toml").read_text().partition("[workloads.")[0]
+    engines = engines.replace("budget = ", "# budget = ").replace('"../', f'"{EXAMPLES.parent}/')
+    workload = '[workloads.w]\napi = "embeddings"\nbatch = 3\nprompt_tokens = 32\nconcurrency = [1, 2]\nseconds = 2'
+    outcome = race(engines + workload, "--rounds 1")
+    assert outcome.code == 0, outcome.err
+    steps = [step for step in outcome.summary["steps"] if step["status"] != "superseded"]
+    assert len(steps) == 4
+    for step in steps:
+        answered = step["requests"]["ok"]
+        assert answered and step["errors"] == {}
+        assert step["prompt_tokens"] == 3 * (32 + 2) * answered  # The tokenizer puts one at each end.
+    assert not {"same_traffic", "same_work"} & outcome.failed_checks().keys()

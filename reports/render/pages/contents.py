@@ -128,10 +128,14 @@ def _workload(summary: Summary, curves: Curves) -> Section:
             method=f"{results.method([curves])} {results.EXTREMES} {results.MARKS}",
             fold="closed",
         ),
-        _folded("Where each starts to struggle", results.landmarks(summary, curves), results.LANDMARKS),
+        _folded(
+            "Where each starts to struggle",
+            results.landmarks(summary, curves),
+            results.LANDMARKS.format(product=curves.yardstick.product),
+        ),
         _folded("By part, turn or phase", breakdown.by_part(curves)),
         _steps("Each step's latency and throughput", results.step_speed(curves), *about_steps),
-        _steps("Each step's requests and tokens", results.step_work(curves), results.LENGTHS),
+        _steps("Each step's requests and tokens", results.step_work(curves), results.lengths(curves)),
     ]
     figures = Fitted(results.in_brief(curves)) if curves.points else Paragraph(results.NO_DATA)
     brief: list[Block] = [Section(name, [figures], description=description), *troubles]
@@ -158,7 +162,9 @@ def _why(summary: Summary, every: Sequence[Curves]) -> Iterator[Section]:
     table, figure = start_up.cold_starts(summary), start_up.cold_start_figure(summary)
     cold_starts = Interactive("cold-start", figure, instead=table) if figure else table
     title = "How long each takes to start"
-    yield Section(title, [cold_starts], method=start_up.COLD_START, fold="closed", anchor="cold-start", css="group")
+    yield Section(
+        title, [cold_starts], method=start_up.method(summary), fold="closed", anchor="cold-start", css="group"
+    )
 
 
 def _fairness(summary: Summary) -> list[Section]:
@@ -182,7 +188,7 @@ def _run(summary: Summary) -> Section:
         _folded("Launches and images", circumstances.launches(summary)),
         Section("Commands", commands, fold="closed"),
         _folded("The plan", Code(circumstances.plan(summary), "json")),
-        Section("Definitions", [Terms(definitions(summary))], anchor="definitions"),
+        Section("Definitions", [Terms([*definitions(summary).items()])], anchor="definitions"),
     ]
     return Section("Run it again", blocks, anchor="run", brief=[Paragraph(budget)] if budget else [], turn=Turn.METHOD)
 

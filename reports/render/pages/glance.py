@@ -16,6 +16,7 @@ from deadheat.reports.store.money import Bill
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import Answer, Standing, Verdict
 from deadheat.reports.wording import headline, money
+from deadheat.reports.yardsticks import Yardstick
 
 _OUTCOMES: dict[str | None, tuple[str, Tone | None]] = {
     "winner": ("A clear answer", "good"),
@@ -70,7 +71,7 @@ def glance(summary: Summary, curves: Curves) -> Glance:
         tone=tone,
         terms=(f"Target: {targets}. " if targets else "There is no latency target. ")
         + f"Traffic{named_as}: {workload.description}.",
-        figures=_Figures(summary, named, verdict).all() if named else [],
+        figures=_Figures(summary, workload.yardstick, named, verdict).all() if named else [],
         cautions=sorted(dict.fromkeys(_cautions(summary, found, curves)), key=_urgency),
         chart=CostChart(summary, curves),
     )
@@ -123,6 +124,7 @@ def _how_sure(interval: tuple[float, float] | None, write: Callable[[float], str
 @dataclass(frozen=True)
 class _Figures:
     summary: Summary
+    yardstick: Yardstick
     standings: list[Standing]
     """The leader's, and then its closest rival's if it has one."""
     verdict: Verdict | None
@@ -131,21 +133,33 @@ class _Figures:
         if not self.verdict:
             return [self._users(), self._capacity(), self._bill() or self._price()]
         if self.verdict.outcome == "invalid":  # A large figure would be quoted without its reason.
-            return [KeyFigure(label, "Not known") for label in ("A million output tokens", "Capacity", "The lead")]
+            return [KeyFigure(label, "Not known") for label in (self._a_million, "Capacity", "The lead")]
         return [self._price(), self._capacity(), self._bill() or self._lead(self.verdict)]
+
+    @property
+    def _a_million(self) -> str:
+        return f"A million {self.yardstick.token}s"
 
     def _price(self) -> KeyFigure:
         price = partial(units.money, currency=self.summary.currency)
         if next(each for each in self.summary.entrants if each.id == self.standings[0].entrant).is_priced:
-            return self._estimate("A million output tokens", "cost_per_million_output_tokens", price, bound="≤")
+            return self._with_price_of_inputs(self._estimate(self._a_million, self.yardstick.cost, price, bound="≤"))
         field, unit = ("tokens_per_gpu_hour", "per GPU-hour")
         if not self.standings[0].tokens_per_gpu_hour:
             field, unit = ("tokens_per_hour", "an hour")
-        return self._estimate("Output tokens (no price was given)", field, units.quantity, unit)
+        return self._estimate(f"{self.yardstick.token.capitalize()}s (no price was given)", field, units.quantity, unit)
+
+    def _with_price_of_inputs(self, figure: KeyFigure) -> KeyFigure:
+        leader = self.standings[0]
+        if not (cost := leader.cost_per_million_inputs):
+            return figure
+        price = ("≤ " if answer.is_bound(leader, "≤") else "") + units.money(cost.value, self.summary.currency)
+        return figure._replace(notes=[*figure.notes, f"{price} for a million {self.yardstick.input}s"])
 
     def _capacity(self) -> KeyFigure:
+        thing, field = (self.yardstick.input, "inputs_per_s") if self.yardstick.input else ("request", "requests_per_s")
         figure, crowd = (
-            self._estimate("Capacity", "requests_per_s", units.number, "requests/s"),
+            self._estimate("Capacity", field, units.number, f"{thing}s/s"),
             self.standings[0].users,
         )
         return (

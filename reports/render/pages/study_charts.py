@@ -29,9 +29,9 @@ def frontier(setups: Setups) -> Iterator[Figure]:
     placed = [position for position in setups.rows if position.on_frontier is not None]
     if len(placed) < 2:
         return
-    priced = all(position.cost_per_million_output_tokens for position in placed)
+    priced = all(position.cost for position in placed)
     up = setups.cost if priced else setups.figures["throughput"]
-    ys = [(priced and p.cost_per_million_output_tokens) or p.figures["throughput"] for p in placed]
+    ys = [(priced and p.cost) or p.figures["throughput"] for p in placed]
     for measure, name in _AGAINST.items():
         if measure not in placed[0].figures:
             continue
@@ -41,7 +41,9 @@ def frontier(setups: Setups) -> Iterator[Figure]:
         view = {
             "kind": "frontier",
             "x": _axis(f"{across.title} ({across.unit or '%'})", xs, may_be_log=not is_share),
-            "y": _axis(f"{up.title} {up.unit} tokens" if priced else up.unit.capitalize(), ys, may_be_log=True),
+            "y": _axis(
+                f"Cost per 1M {setups.yardstick.token}s" if priced else up.unit.capitalize(), ys, may_be_log=True
+            ),
             "better": "down" if priced else "up",
             "dots": dots,
         }

@@ -31,7 +31,8 @@ class Listing(msgspec.Struct, kw_only=True):
     """Whose the figures are."""
     currency: str | None = None
     price: Figure | None = None
-    """Of a million output tokens."""
+    """Of a million output tokens, unless `priced` names others."""
+    priced: str | None = None
     requests_per_s: Figure | None = None
 
 
@@ -52,8 +53,9 @@ def find_listing(summary: Summary) -> Listing | None:
     if named and seen.tone != "bad":  # The figures of an invalid race must not be sorted among the sound ones.
         leader = standings[named[0]]
         at_most, at_least = (sign if is_bound(leader, sign) else "" for sign in "≤≥")
-        price = leader.cost_per_million_output_tokens
+        price = leader.cost
         listing.leader, listing.currency = leader.entrant, summary.currency
+        listing.priced = None if workload.yardstick.streams else f"{workload.yardstick.token}s"
         listing.price = _figure(price, lambda value: units.money(value, summary.currency), at_most)
         listing.requests_per_s = _figure(leader.requests_per_s, units.number, at_least)
     return listing

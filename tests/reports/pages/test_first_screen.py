@@ -13,8 +13,9 @@ from deadheat.reports.render.pages import card
 from deadheat.reports.render.pages.curves import workload_curves
 from deadheat.reports.render.pages.glance import glance
 from deadheat.reports.store.scores import AccuracyScore, Truncation
-from deadheat.reports.store.verdicts import COST, Estimate, Standing, Verdict
+from deadheat.reports.store.verdicts import Estimate, Standing, Verdict
 from deadheat.reports.wording.headline import margin_of
+from deadheat.reports.yardsticks import TEXT
 from tests.doubles.engine_model import Model
 from tests.doubles.model_recording import Shape, record_race, slower
 from tests.doubles.summaries import HOSTILE, hostile, in_full, race
@@ -85,8 +86,8 @@ def test_the_figures_are_the_leaders_and_the_chart_has_them_at_the_target(won):
 @pytest.mark.parametrize(
     ("metric", "ratio", "prices", "share", "is_saving"),
     [
-        (COST, 0.8, (1, 2), 0.2, True),
-        (COST, 1.25, (1, 2), 0.2, True),
+        (TEXT.cost, 0.8, (1, 2), 0.2, True),
+        (TEXT.cost, 1.25, (1, 2), 0.2, True),
         ("tokens_per_hour", 1.25, (2, 2), 0.2, True),
         ("tokens_per_hour", 0.8, (2, 2), 0.2, True),
         ("tokens_per_hour", 0.8, (None, None), 0.25, False),

@@ -1,6 +1,6 @@
 // The charts of one chosen step, beside the other entrants' steps at the same load in the same round.
 
-const WATERFALL = "A bar is pale until its first token, and red if it failed. Up to 40 are shown.";
+const waterfallKey = ({ streams }) => `A bar is ${streams ? "pale until its first token, and " : ""}red if it failed. Up to 40 are shown.`;
 const spreads = (values) => Math.min(...values) > 0 && Math.max(...values) > 30 * Math.min(...values);
 
 function lines(steps, x, title, dotsOf, dense) {
@@ -37,16 +37,17 @@ function tail(steps, field, title) {
   return lines(steps, x, title, dotsOf, false);
 }
 
-function waterfall({ entrant, waterfall: all }) {
+function waterfall({ entrant, streams, waterfall: all }) {
   if (!all) return null;
-  const headings = ["Request", "Result", "Start (s)", "First token (ms)", "Whole reply (ms)"];
-  const rows = all.start_s.map((start, at) => [`${at + 1}`, all.failed[at] ? "failed" : "ok", ...[start, all.ttft_ms[at], all.e2e_ms[at]].map(number)]);
+  const headings = ["Request", "Result", "Start (s)", ...(streams ? ["First token (ms)"] : []), "Whole reply (ms)"];
+  const rows = all.start_s.map((start, at) => [`${at + 1}`, all.failed[at] ? "failed" : "ok", ...[start, ...(streams ? [all.ttft_ms[at]] : []), all.e2e_ms[at]].map(number)]);
   const parts = { waiting: [], writing: [], failed: [] };
   all.start_s.forEach((start, at) => {
     const hover = headings.map((heading, column) => `${heading}: ${rows[at][column]}`);
     const add = (tone, from, to) => parts[tone].push({ y: at + 1, from: start + from / 1000, x: (to - from) / 1000, hover });
     const [first, end] = [all.ttft_ms[at] ?? all.e2e_ms[at], all.e2e_ms[at]];
     if (all.failed[at]) return add("failed", 0, end);
+    if (!streams) return add("writing", 0, end);
     add("waiting", 0, first);
     add("writing", first, end);
   });
@@ -72,7 +73,7 @@ for (const group of document.querySelectorAll(".close-up")) {
       const { kind, field, axis } = figure.dataset;
       figure.view = kind === "waterfall" ? waterfall(chosen) : { overTime, tail }[kind](beside, field, axis);
       figure.hidden = !figure.view;
-      figure.querySelector("figcaption .aside").textContent = kind === "waterfall" ? `${chosen.name}, ${chosen.place}. ${WATERFALL}` : chosen.place;
+      figure.querySelector("figcaption .aside").textContent = kind === "waterfall" ? `${chosen.name}, ${chosen.place}. ${waterfallKey(chosen)}` : chosen.place;
       tabulate(figure);
     }
   };
