@@ -13,6 +13,7 @@ from tests.doubles.embedder import embed_or_rank
 SERVER = 'engines.a.url = "http://127.0.0.1:1"\n'
 
 
+@pytest.mark.long
 def test_two_servers_get_the_same_new_inputs_in_each_round_and_predict_declines(serve):
     async def strict(exchange):
         await (exchange.reply(400, {}) if "encoding_format" in exchange.body else embed_or_rank(exchange))

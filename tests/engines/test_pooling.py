@@ -11,7 +11,7 @@ from deadheat.engines.common.evidence import Evidence
 from deadheat.engines.common.settings import Settings
 from deadheat.engines.common.spec import EngineSpec, Purpose, RequiredLimits
 from deadheat.engines.dialects.pooling import vector_of
-from deadheat.engines.launch.preview import preview
+from deadheat.engines.launch.preview import example_recipe, preview
 from deadheat.engines.model.purpose import checkpoint_purpose, gguf_purpose
 from deadheat.loadgen.common.request import Request
 from deadheat.loadgen.transport.response import Response
@@ -97,7 +97,6 @@ def planned(adapter, api="embeddings", tokens=128, settings=None, **fields):
         ("sglang", "rerank", {"model_config": {"model_type": "xlm-roberta"}}, ["--disable-radix-cache"]),
         ("llama-cpp", "embeddings", {}, ["--embeddings", "--parallel 128", "--ubatch-size 512"]),
         ("llama-cpp", "rerank", {"tokens": 4000}, ["--reranking", "--batch-size 4608", "--ubatch-size 4608"]),
-        ("ollama", "embeddings", {"tokens": 4000}, ["PARAMETER num_batch 4608"]),
         ("tei", "rerank", {}, ["--max-client-batch-size 64", "--max-concurrent-requests 1024"]),
         ("tei", "embeddings", {"purpose": Purpose(("embed",), 32768)}, ["--max-batch-tokens 32768"]),
     ],
@@ -127,6 +126,12 @@ def test_a_launch_is_fitted_to_the_work(adapter, api, fields, words):
 )
 def test_a_launch_that_could_not_take_the_inputs_is_refused(fields, refused):
     assert len(planned("llama-cpp", **fields).problems) == refused
+
+
+def test_ollama_gets_a_batch_that_holds_the_longest_input():
+    demand = RequiredLimits(apis=frozenset({"embeddings"}), request_tokens=4000)
+    recipe = example_recipe(BUILT_IN["ollama"](), EngineSpec(id="a", model="/m", runtime="docker", demand=demand))
+    assert recipe.then[0][-1] == "PARAMETER num_batch 4608"
 
 
 POOLED = {"modules.json": [{"type": "sentence_transformers.models.Pooling"}]}
