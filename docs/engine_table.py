@@ -27,7 +27,7 @@ CHECKED_AGAINST = {
 }
 
 EXAMPLES: dict[str, list[Any]] = {
-    "dtype": ["bfloat16"],
+    "dtype": ["bfloat16", "float16"],
     "quantization": ["fp8", "bnb-4bit"],
     "kv_dtype": ["fp8", "q8_0"],
     "tensor_parallel": [2],

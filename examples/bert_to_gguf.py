@@ -81,9 +81,8 @@ def describe_tokenizer(writer: gguf.GGUFWriter, config: Json, tokenizer: Json, r
     writer.add_unk_token_id(ids["[UNK]"])
     writer.add_pad_token_id(ids["[PAD]"])
     writer.add_mask_token_id(ids["[MASK]"])
-    # With both, llama.cpp would put two separators between a query and its document.
-    writer.add_add_eos_token(reranks)
-    writer.add_add_sep_token(not reranks)
+    writer.add_add_eos_token(True)  # Or Ollama leaves out the closing [SEP].
+    writer.add_add_sep_token(not reranks)  # Or llama.cpp puts a second one between a query and its document.
 
 
 def marked_at_the_start(token: str) -> str:

@@ -115,7 +115,7 @@ def _try(engine: RunningEngine, spec: EngineSpec, api: Api, words: str, **fields
 
 def _options_on(api: Api, demand: RequiredLimits) -> list[str]:
     """The options that requests on this API carry, as far as the demand of all workloads together shows."""
-    if demand.apis and api not in demand.apis:
+    if (demand.apis and api not in demand.apis) or APIS[api].work != "generate":
         return []
     options = demand.options - _FEATURES
     if not APIS[api].carries_messages and demand.apis != {api}:
