@@ -130,6 +130,8 @@ def _try(engine: RunningEngine, spec: EngineSpec, api: Api, words: str, **fields
 
 
 def _options_on(api: Api, demand: RequiredLimits) -> list[str]:
+    if APIS[api].work != "generate":
+        return []
     return sorted(name for used, name in demand.options if used == api and name not in _FEATURES)
 
 
