@@ -164,6 +164,8 @@ class Analysis:
         assess(summary, self.sheets)
         for score in summary.accuracy:
             score.first_error = score.first_error and self._quotable(score.first_error)
+        for fidelity in summary.fidelity:
+            fidelity.first_error = fidelity.first_error and self._quotable(fidelity.first_error)
         for rung in (rung for found in summary.truncation for rung in found.rungs):
             rung.error = rung.error and self._quotable(rung.error)
         modelled: dict[str, list[Sample]] = {}

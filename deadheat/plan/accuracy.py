@@ -9,7 +9,7 @@ from deadheat.loadgen.common.request import Api
 from deadheat.plan.lengths import Tokens
 from deadheat.plan.table import Name, Seconds, Table
 
-BUILT_IN = ("grounding", "truncation")
+BUILT_IN = ("grounding", "truncation", "fidelity")
 _FOR_FILES = ("grader", "question_column", "choices_column", "answer_column", "answer_is", "encoding", "max_skipped")
 
 
@@ -43,18 +43,23 @@ class TaskPlan(Table):
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 8
     output_tokens: Tokens | None = None
     api: Api | None = None
+    reference: Annotated[str, Field(min_length=1)] | None = None
     timeout_s: Seconds = 300
 
 
 def _complete(tasks: dict[str, TaskPlan]) -> dict[str, TaskPlan]:
     for name, task in tasks.items():
         if task.file:
-            task.none_of(["max_context"], f"in [accuracy.{name}], which has a file")
+            task.none_of(["max_context", "reference"], f"in [accuracy.{name}], which has a file")
         elif name not in BUILT_IN:
-            raise ValueError(f"[accuracy.{name}] needs a `file`. Only {' and '.join(BUILT_IN)} are built in.")
+            raise ValueError(f"[accuracy.{name}] needs a `file`. Those built in are {', '.join(BUILT_IN)}.")
+        elif name == "fidelity":
+            task.none_of([*_FOR_FILES, "margin", "max_context", "output_tokens", "api"], "in [accuracy.fidelity]")
+            if not task.reference:
+                raise ValueError('[accuracy.fidelity] needs an entrant to compare with. Add reference = "ENTRANT".')
         else:
             unused = ["max_context"] if name == "grounding" else ["questions", "margin"]
-            task.none_of([*_FOR_FILES, *unused], f"in the built-in [accuracy.{name}]")
+            task.none_of([*_FOR_FILES, *unused, "reference"], f"in the built-in [accuracy.{name}]")
     return tasks
 
 

@@ -120,6 +120,9 @@ class _Described(Adapter):
     def dialect(self, api: Api, loras: Loras) -> Dialect:
         return self.speaks_like.dialect(api, loras)
 
+    def next_token_dialect(self, loras: Loras) -> Dialect | None:
+        return self.speaks_like.next_token_dialect(loras) if "completions" in self.apis else None
+
     def official_clients(self, api: Api) -> tuple[OfficialClient, ...]:
         return self.speaks_like.official_clients(api)
 

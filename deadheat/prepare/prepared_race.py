@@ -42,6 +42,9 @@ from deadheat.prepare.sender import Sender
 from deadheat.prepare.skipping import sift
 from deadheat.prepare.timing import plan_timing
 from deadheat.prepare.workloads import GUESSED_TOKEN_S, PreparedWorkload
+from deadheat.questions.agreement import agreement_task
+from deadheat.questions.compared import ComparedTask
+from deadheat.questions.fidelity import fidelity_problems, fidelity_task
 from deadheat.questions.task import PreparedTask
 from deadheat.reports import units
 from deadheat.reports.store.withholding import redactor_for
@@ -85,8 +88,10 @@ class PreparedRace:
             )
             self.workloads.append(PreparedWorkload(name, maker, bare=bare, on_cluster=self.machines.is_cluster))
         usual_api: Api = "chat" if any(w.api == "chat" for w in plan.workloads.values()) else "completions"
-        self.tasks = [
-            PreparedTask(name, task, usual_api, plan.seed, self.tokenizer, prose, max_context)
+        self.tasks: list[PreparedTask | ComparedTask] = [
+            fidelity_task(name, task, plan.seed, self.tokenizer, max_context)
+            if task.reference
+            else PreparedTask(name, task, usual_api, plan.seed, self.tokenizer, prose, max_context)
             for name, task in plan.accuracy.items()
             if not bare
         ]
@@ -95,6 +100,8 @@ class PreparedRace:
         prepared = [prepare_entrant(setup, plan, self.demand, self.machines) for setup in setups]
         self.entrants, skipped = sift(prepared, self.ruled_out)
         for each in self.workloads:
+            if APIS[each.record.api].work != "generate" and len(self.entrants) > 1 and not bare:
+                self.tasks.append(agreement_task(each.record, each.content.traffic, plan.seed, each.timeout_s))
             if plan.budget_s and not each.as_listed:
                 each.windows = each.windows.within(plan.budget_s / len(self.entrants) / len(self.workloads))
         self.timing = plan_timing(self.rules, self.workloads, self.entrants)
@@ -121,7 +128,9 @@ class PreparedRace:
 
     @property
     def apis(self) -> list[Api]:
-        return [*(workload.record.api for workload in self.workloads), *(task.api for task in self.tasks)]
+        """Those that every entrant must answer on. One that fails a compared task is only marked for it."""
+        graded = (task.api for task in self.tasks if isinstance(task, PreparedTask))
+        return [*(workload.record.api for workload in self.workloads), *graded]
 
     def feasibility(self, entrant: PreparedEntrant) -> Feasibility:
         return Feasibility(entrant, self.workloads)
@@ -140,6 +149,8 @@ class PreparedRace:
         for entrant in self.entrants:
             found = [*missing_apis(entrant.adapter, self.apis), *preview(entrant.adapter, entrant.spec).problems]
             problems += [f"{entrant.spec.id}: {said}" for said in found]
+        for task in (task.record for task in self.tasks if task.record.kind == "fidelity"):
+            problems += fidelity_problems(task, {entrant.spec.id: entrant.adapter for entrant in self.entrants})
         problems += self.beyond_the_cards()
         if not self.machines.is_cluster:
             problems += self.beyond_this_machine()

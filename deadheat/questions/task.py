@@ -3,9 +3,11 @@
 from msgspec.structs import replace
 
 from deadheat.engines.common.spec import RequiredLimits
+from deadheat.engines.launch.running import RunningEngine
 from deadheat.loadgen.common.errors import InputError
-from deadheat.loadgen.common.request import Api
+from deadheat.loadgen.common.request import Api, Request
 from deadheat.loadgen.common.tokenizer import Tokenizer
+from deadheat.loadgen.transport.destination import Destination
 from deadheat.loadgen.workloads.prose import Prose
 from deadheat.plan.accuracy import TaskPlan
 from deadheat.plan.lengths import TEMPLATE_TOKENS
@@ -63,6 +65,16 @@ class PreparedTask:
     @property
     def requests(self) -> int:
         return len(self._questions) or 3 * len(ladder(self.plan.max_context, self.output_tokens))
+
+    def destination(self, engine: RunningEngine) -> Destination:
+        return engine.destination(self.api)
+
+    def paper(self, engine: RunningEngine) -> list[tuple[Question, Request]]:
+        """What this engine is asked."""
+        return [
+            (asked, Request(prompt=asked.prompt, prompt_tokens=asked.prompt_tokens, max_tokens=self.output_tokens))
+            for asked in self.questions(engine.context)
+        ]
 
     def questions(self, context: int | None) -> list[Question]:
         """For an engine whose context is this long, if that is known."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from deadheat.prepare.estimate import FEWEST_ROUNDS
 from deadheat.reports.fairness.rivals import baseline
 from deadheat.reports.store.run import Round, Run, Stopped
-from deadheat.reports.store.summary import Summary
+from deadheat.reports.store.summary import WORK_CHECKS, Summary
 from deadheat.reports.verdict.open_questions import still_in_question
 
 
@@ -105,7 +105,7 @@ class Scheduler:
 def did_unequal_work(summary: Summary) -> bool:
     """Between entrants of one model. Asked once round 1 has ended, since more rounds could not rank them."""
     models = {entrant.id: entrant.model for entrant in summary.entrants}
-    unequal = (check for check in summary.checks if check.name == "same_work" and not check.passed)
+    unequal = (check for check in summary.checks if check.name in WORK_CHECKS and not check.passed)
     return any(len({models[entrant] for entrant in check.entrants}) == 1 for check in unequal)
 
 

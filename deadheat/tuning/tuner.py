@@ -92,6 +92,7 @@ class Tuner:
             update={
                 "engines": {entrant.spec.id: engine},
                 "workloads": workloads,
+                "accuracy": {name: task for name, task in plan.accuracy.items() if not task.reference},
                 "tokenizer": prepared.tokenizer.file and str(prepared.tokenizer.file),
                 "rounds": 1,
                 "budget": None,

@@ -9,6 +9,7 @@ from deadheat.engines.adapters.diagnosis import Symptom
 from deadheat.engines.adapters.needs import Needs
 from deadheat.engines.common.evidence import Evidence, Reading
 from deadheat.engines.common.spec import EngineSpec, Site
+from deadheat.engines.dialects.next_token import OpenAINextToken
 from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
 from deadheat.engines.telemetry.server import Metrics, Signs
 from deadheat.engines.telemetry.start_log import StartLog
@@ -134,6 +135,11 @@ class Adapter:
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
         return OpenAIChat() if api == "chat" else OpenAICompletions()
+
+    def next_token_dialect(self, loras: Loras) -> Dialect | None:
+        """How to ask for the model's own probabilities of the token after raw text. None if the engine has no way."""
+        completions = self.dialect("completions", loras) if "completions" in self.apis else None
+        return OpenAINextToken(completions) if completions and completions.path == OpenAICompletions.path else None
 
     def official_clients(self, api: Api) -> tuple[OfficialClient, ...]:
         """Clients that can ask the same as our dialect does. The first one installed is used."""

@@ -12,6 +12,7 @@ from deadheat.engines.adapters.diagnosis import Symptom, out_of_memory
 from deadheat.engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, cpu_build, fitted_slots, slot_warnings, spilled
 from deadheat.engines.common.evidence import Evidence, Reading, as_int, dig
 from deadheat.engines.common.spec import EngineSpec, Site
+from deadheat.engines.dialects.next_token import OllamaNextToken
 from deadheat.engines.dialects.ollama import CHAT_OPTIONS, OllamaGenerate
 from deadheat.engines.dialects.openai import OpenAIChat
 from deadheat.engines.telemetry.start_log import StartLog
@@ -127,6 +128,9 @@ class Ollama(Adapter):
     def dialect(self, api: Api, loras: Loras) -> Dialect:
         # Its OpenAI route for raw text wraps the prompt in the chat template.
         return OllamaGenerate() if api == "completions" else OpenAIChat(options=CHAT_OPTIONS)
+
+    def next_token_dialect(self, loras: Loras) -> Dialect | None:
+        return OllamaNextToken()
 
     def official_clients(self, api: Api) -> tuple[OfficialClient, ...]:
         return ("openai",) if api == "chat" else ()

@@ -113,6 +113,9 @@ class Transformers(Adapter):
         # It ignores or refuses the other fields, and takes `frequency_penalty` for a repetition penalty.
         return (OpenAIChat if api == "chat" else OpenAICompletions)(options=("top_p", "seed", "stop"))
 
+    def next_token_dialect(self, loras: Loras) -> Dialect | None:
+        return None
+
     def neutral_body(self) -> dict[str, Any]:
         # Or the model's own file would decide whether a temperature counts. At 0 it is still greedy.
         return {"generation_config": '{"do_sample": true, "top_k": 0, "top_p": 1.0, "repetition_penalty": 1.0}'}

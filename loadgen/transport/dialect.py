@@ -101,6 +101,11 @@ class Reply:
             return "".join(self.pieces)[self._tagged_length :]
         return "".join(self.pieces[self.reasoning_pieces :])
 
+    @property
+    def kept(self) -> str:
+        """What a recording keeps of it, if it keeps anything: its answer, or its results as JSON."""
+        return msgspec.json.encode(self.results).decode() if self.results else self.answer
+
 
 class Dialect(Protocol):
     """Request in, body out; event in, text out. It is pickled on its way to a load worker."""

@@ -112,7 +112,7 @@ class OpenRequest:
             streamed_bytes=len(streamed.encode(errors="replace")),
             chunk_ns=response.chunk_ns.tobytes(),
             chunk_totals=totals if running else None,
-            text=reply.answer if self._job.keep_text else uncounted,
+            text=reply.kept if self._job.keep_text else uncounted,
         )
 
     def _send(self, connection: Connection | StreamError) -> None:

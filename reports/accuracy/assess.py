@@ -1,7 +1,10 @@
-"""From a run's saved answers to its summary's scores, gaps and truncation findings."""
+"""From a run's saved answers to its summary's scores, gaps and other findings on accuracy."""
 
 from collections.abc import Callable
 
+from deadheat.reports.accuracy.agreement import find_result_gaps
+from deadheat.reports.accuracy.agreement_checks import agreement_checks
+from deadheat.reports.accuracy.fidelity import find_fidelity
 from deadheat.reports.accuracy.gaps import find_gap
 from deadheat.reports.accuracy.scores import mark, score
 from deadheat.reports.accuracy.sheets import Sheet
@@ -18,6 +21,15 @@ def assess(summary: Summary, read: Callable[[AnswerSheet], Sheet]) -> None:
         sheets = sheets_of(summary, task.name, read)
         if task.kind == "truncation":
             summary.truncation += [find_truncation(e, task.name, own.values()) for e, own in sheets.items() if own]
+            continue
+        if task.kind == "fidelity":
+            summary.fidelity += find_fidelity(task, sheets)
+            continue
+        if task.kind == "agreement":
+            workload = next(workload for workload in summary.workloads if workload.name == task.workload)
+            gaps = list(find_result_gaps(summary, workload, sheets, pairs))
+            summary.result_gaps += gaps
+            summary.checks += agreement_checks(workload.name, gaps)
             continue
         marks = {entrant: mark(own) for entrant, own in sheets.items()}
         summary.accuracy += [score(entrant, task.name, own, marks[entrant]) for entrant, own in sheets.items() if own]

@@ -1,7 +1,8 @@
 """Questions and replies, as the run folder keeps them."""
 
+from collections.abc import Mapping
 from hashlib import blake2b
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -10,7 +11,9 @@ from deadheat.reports.store.folder import DamageError, RunFolder
 from deadheat.reports.store.run import AnswerSheet
 from deadheat.reports.store.writing import write_whole
 
-Grader = Literal["exact", "numeric", "contains", "multiple_choice", "regex", "squad", "quotes"]
+Grader = Literal["exact", "numeric", "contains", "multiple_choice", "regex", "squad", "quotes", "compared"]
+"""A `compared` reply has no right answer. It is held against another entrant's."""
+_T = TypeVar("_T")
 
 
 class Question(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -38,6 +41,19 @@ class Reply(NamedTuple):
 
 
 Sheet = list[tuple[Question, Reply]]
+
+
+def results_of(reply: Reply, each: Any) -> list[Any]:
+    """The vectors, scores or tokens that a reply holds in place of words, as this type. Empty if it has none."""
+    try:
+        return [] if reply.error else msgspec.json.decode(reply.text or "[]", type=list[each])
+    except msgspec.DecodeError:
+        return []
+
+
+def paired_rounds(first: Mapping[int, _T], second: Mapping[int, _T]) -> list[tuple[_T, _T]]:
+    """Two entrants' passes, round by round. Where one lacks a round, its earliest stands in."""
+    return [(first.get(n, first[min(first)]), second.get(n, second[min(second)])) for n in sorted({*first, *second})]
 
 
 def digest_of(questions: list[Question]) -> str:

@@ -5,6 +5,7 @@ from statistics import geometric_mean
 from deadheat.reports.compare.values import Shift, direction
 from deadheat.reports.intervals import is_too_wide
 from deadheat.reports.store.reasons import Reason
+from deadheat.reports.store.summary import WORK_CHECKS
 from deadheat.reports.store.verdicts import COST, MetricName
 from deadheat.reports.verdict.faults import obstacle
 from deadheat.reports.verdict.side import Side
@@ -68,7 +69,7 @@ def _figure(side: Side, metric: MetricName) -> float | None:
 
 
 def _unfinished(side: Side, which_run: str) -> Reason | None:
-    unequal = any(check.name == "same_work" and not check.passed for check in side.summary.checks)
+    unequal = any(check.name in WORK_CHECKS and not check.passed for check in side.summary.checks)
     if side.summary.status == "stopped" and unequal:
         return Reason("unequal_work")
     return Reason("run_unfinished", {"run": which_run}) if side.summary.provisional else None

@@ -33,7 +33,15 @@ def with_names(run: Run, entrants: Mapping[str, str], workloads: Mapping[str, st
         run,
         entrants=[_renamed(entrant, entrants) for entrant in run.entrants],
         workloads=[replace(workload, name=workloads[workload.name]) for workload in run.workloads],
-        tasks=[replace(task, name=tasks[task.name]) for task in run.tasks],
+        tasks=[
+            replace(
+                task,
+                name=tasks[task.name],
+                reference=entrants.get(task.reference or ""),
+                workload=workloads.get(task.workload or ""),
+            )
+            for task in run.tasks
+        ],
         launches=[
             replace(
                 launch,

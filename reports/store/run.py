@@ -128,10 +128,10 @@ class Workload(msgspec.Struct, kw_only=True):
 
 
 class Task(msgspec.Struct, kw_only=True):
-    """An `[accuracy.NAME]` table, as it was asked."""
+    """An `[accuracy.NAME]` table as it was asked, or the sample on which a workload's entrants must agree."""
 
     name: str
-    kind: Literal["graded", "truncation"]
+    kind: Literal["graded", "truncation", "fidelity", "agreement"]
     description: str
     margin: float
     notes: list[str] = []
@@ -139,6 +139,10 @@ class Task(msgspec.Struct, kw_only=True):
     """Of its questions, unless they depend on the engine's context."""
     retrieval_hit_rate: float | None = None
     """Of a RAG log: how often the retrieved passages held the answer. No engine has a part in it."""
+    reference: str | None = None
+    """For fidelity: the entrant that the others are compared with."""
+    workload: str | None = None
+    """For agreement: whose requests these are."""
 
 
 class AnswerSheet(msgspec.Struct, kw_only=True):

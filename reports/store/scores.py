@@ -98,3 +98,56 @@ class Truncation(msgspec.Struct, kw_only=True):
     """The most that the server counted of a prompt that it cut."""
     rungs: list[Rung] = []
     sentence: str = ""
+
+
+NoFidelity = Literal["no_probabilities", "spaces_dropped", "not_counted", "other_tokens", "no_reference"]
+
+
+class Fidelity(msgspec.Struct, kw_only=True):
+    """One entrant's next-token probabilities against the reference's. The reference's are against its first round's."""
+
+    entrant: str
+    task: str
+    reference: str
+    kl_divergence: float | None = None
+    """A lower bound on the mean of KL(reference ‖ entrant), in nats, from the likeliest tokens of each."""
+    kl_interval: tuple[float, float] | None = None
+    """Of that bound, at 95%."""
+    same_top_token: float | None = None
+    covered: float | None = None
+    """How much of the reference's probability its listed tokens hold."""
+    positions: int = 0
+    """Those that were compared."""
+    reason_code: NoFidelity | None = None
+    """Why it has no figure."""
+    failed: int = 0
+    first_error: str | None = None
+
+
+class VectorDistance(msgspec.Struct, kw_only=True):
+    dimensions: tuple[int, int]
+    least_cosine: float | None = None
+    mean_cosine: float | None = None
+    norm_ratio: float | None = None
+    """The most times that one's vector is as long as the other's."""
+
+
+class ScoreDistance(msgspec.Struct, kw_only=True):
+    largest_gap: float
+    """In logits, with any sigmoid undone."""
+    same_order: float | None
+    """Of the pairs of documents in a request."""
+    clear_swaps: int
+    """The pairs in opposite orders that neither entrant took for a near tie."""
+
+
+class ResultGap(msgspec.Struct, kw_only=True):
+    """Two entrants' vectors or scores, on the same sample of a workload's requests."""
+
+    workload: str
+    entrants: tuple[str, str]
+    outcome: Literal["agree", "disagree", "other_models", "other_precision", "other_scale", "unknown"] = "unknown"
+    results: int = 0
+    """The vectors or scores that were compared, over all rounds."""
+    vectors: VectorDistance | None = None
+    scores: ScoreDistance | None = None

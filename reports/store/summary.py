@@ -22,7 +22,7 @@ from deadheat.reports.store.readings import (
     Waterfall,
 )
 from deadheat.reports.store.run import FORMAT, MARGIN, Entrant, Host, Launch, Role, Stopped, Task, Workload
-from deadheat.reports.store.scores import AccuracyGap, AccuracyScore, Truncation
+from deadheat.reports.store.scores import AccuracyGap, AccuracyScore, Fidelity, ResultGap, Truncation
 from deadheat.reports.store.studies import Study
 from deadheat.reports.store.timing import Doubt, Lead, TimeSpent, TimingModel
 from deadheat.reports.store.verdicts import Answer, Capacity, Standing, Verdict
@@ -32,6 +32,8 @@ StepStatus = Literal["complete", "partial", "failed", "superseded", "damaged"]
 
 INTACT_FILES = "intact_files"
 """The name of the check that fails once for each damaged file."""
+WORK_CHECKS = ("same_work", "same_results")
+"""The checks that fail for two entrants that did different work."""
 
 FLAGS = {
     "few_samples": "Too few requests for the highest percentiles.",
@@ -246,6 +248,8 @@ class Summary(msgspec.Struct, kw_only=True):
     accuracy: list[AccuracyScore] = []
     accuracy_gaps: list[AccuracyGap] = []
     truncation: list[Truncation] = []
+    fidelity: list[Fidelity] = []
+    result_gaps: list[ResultGap] = []
     capacities: list[Capacity] = []
     peaks: list[Capacity] = []
     """In place of capacities, for a workload with no targets."""

@@ -8,7 +8,7 @@ from deadheat.reports.steps.bracket import few_errors
 from deadheat.reports.steps.counting import why_left_out
 from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.studies import STUDIED_LATENCIES, Measure
-from deadheat.reports.store.summary import Step, Summary
+from deadheat.reports.store.summary import WORK_CHECKS, Step, Summary
 from deadheat.reports.units import Load
 
 ByRound = dict[tuple[str, str], list[float]]
@@ -92,7 +92,7 @@ def _unequal_work(summary: Summary, entrants: Sequence[Entrant]) -> set[tuple[st
     """Each entrant and workload on which it did other work than the first with its model that ran there."""
     unequal = set()
     for check in summary.checks:
-        if check.name == "same_work" and not check.passed:
+        if check.name in WORK_CHECKS and not check.passed:
             ran = {step.entrant for step in summary.steps if step.workload == check.workload and step.requests.ok}
             firsts = first_of_model([entrant for entrant in entrants if entrant.id in ran])
             if firsts.get(check.entrants[-1]) == check.entrants[0]:

@@ -18,7 +18,7 @@ _WORK = {
     "replies reached {:.0%} and {:.0%} of their cap": ("output_tokens", "output_tokens_asked"),
     "the servers counted {:.0%} and {:.0%} of the prompt tokens sent": ("prompt_tokens", "prompt_tokens_sent"),
 }
-SPOILING_CHECKS = {"same_work": "unequal_work", "same_traffic": "other_traffic"}
+SPOILING_CHECKS = {"same_work": "unequal_work", "same_traffic": "other_traffic", "same_results": "other_results"}
 """The checks whose failure spoils a comparison, with the code of each one's reason. Any other is a warning."""
 
 
@@ -139,10 +139,12 @@ def _less_accurate(side: Side, rival: Side | None) -> Reason | None:
         if gap.worse == side.name and not (rival and rival.summary is side.summary and rival.name not in gap.entrants):
             return Reason("less_accurate", {"entrant": side.name, "task": gap.task})
     if any(check.name == INTACT_FILES for check in side.summary.checks):
-        scored = {(score.entrant, score.task) for score in side.summary.accuracy}
+        finished = (launch for launch in side.summary.launches if launch.status == "ok")
+        readable = {(launch.entrant, task) for launch in finished for task in launch.answer_sheets}
         names = [side.name, rival.name] if rival and rival.summary is side.summary else [side.name]
         for name, task in product(names, side.summary.tasks):
-            if task.kind == "graded" and (name, task.name) not in scored:
+            can_spoil = task.kind == "graded" or task.workload == side.workload.name
+            if can_spoil and (name, task.name) not in readable:
                 return Reason("answers_lost", {"entrant": name, "task": task.name})
     return None
 

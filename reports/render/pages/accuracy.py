@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import get_args
 
 from deadheat.reports import units
+from deadheat.reports.render.pages import fidelity
 from deadheat.reports.render.pages.blocks import Fitted, Paragraph, Section
 from deadheat.reports.render.pages.table import ENTRANT, Cell, Column, Table, Tone, entrant_cell, with_figures, words
 from deadheat.reports.store.run import Task
@@ -31,8 +32,9 @@ _MOST_SENTENCES = 6
 
 
 def section(summary: Summary) -> Section:
-    tasks = [_task(summary, task) for task in summary.tasks]
-    return Section("Accuracy", [task for task in tasks if task], method=_METHOD, anchor="accuracy")
+    tasks = [fidelity.section(summary, task) or _task(summary, task) for task in summary.tasks]
+    method = _METHOD if summary.accuracy or summary.truncation else ""
+    return Section("Accuracy", [task for task in tasks if task], method=method, anchor="accuracy")
 
 
 def _task(summary: Summary, task: Task) -> Section | None:

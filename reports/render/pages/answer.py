@@ -5,6 +5,7 @@ from functools import partial
 
 from deadheat.reports import units
 from deadheat.reports.intervals import Estimate, is_too_wide
+from deadheat.reports.render.pages import fidelity
 from deadheat.reports.render.pages.featured import featured_ids
 from deadheat.reports.render.pages.table import ENTRANT, Cell, Column, Table, with_figures, words
 from deadheat.reports.store.summary import Summary
@@ -33,6 +34,7 @@ def standings(summary: Summary, workload: str) -> Table[Standing]:
         Column("Speed", lambda s: units.number(s.tpot_ms and 1000 / s.tpot_ms), "tokens/s per user"),
         Column("Memory", partial(_memory, summary)),
         *(Column("Accuracy", partial(_score, summary, task.name), task.name) for task in summary.tasks),
+        Column("Fidelity", lambda standing: fidelity.cell(summary, standing.entrant), "KL divergence"),
         Column("Changed", partial(_changed, summary), "answers"),
     ]
     columns: list[Column[Standing]] = [

@@ -36,6 +36,11 @@ class CheckWords(NamedTuple):
 CHECKS = {
     "same_traffic": CheckWords("All got the same requests", "The entrants got different requests"),
     "same_work": CheckWords("All read and wrote as much", "The entrants did unequal amounts of work"),
+    "same_results": CheckWords("All gave the same results", "The entrants gave different results for the same inputs"),
+    "like_results": CheckWords(
+        "One's results could stand for another's", "The entrants' results are not interchangeable"
+    ),
+    "compared_results": CheckWords("The results were compared", "The entrants' results could not be compared"),
     "same_fields": CheckWords("All got the same request options", "The entrants got different request options"),
     "samples": CheckWords("Enough requests to judge the targets", "Too few requests to judge the targets"),
     "client": CheckWords("The load generator kept up", FLAGS["client_limited"]),

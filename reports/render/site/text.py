@@ -25,6 +25,8 @@ def withhold_text(summary: Summary) -> None:
             gap.agreement.example = None
     for score in summary.accuracy:
         score.first_error = score.first_error and LEFT_OUT
+    for fidelity in summary.fidelity:
+        fidelity.first_error = fidelity.first_error and LEFT_OUT
     for rung in (rung for found in summary.truncation for rung in found.rungs):
         rung.error = rung.error and LEFT_OUT
 

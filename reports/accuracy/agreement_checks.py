@@ -1,0 +1,54 @@
+"""The gaps between entrants' vectors or scores, as checks of a fair race."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from deadheat.reports import units
+from deadheat.reports.store.scores import ResultGap
+from deadheat.reports.store.summary import Check
+
+_CHECKS = {
+    "disagree": (
+        "same_results",
+        "So they did different work. Check that both have the same weights, pooling and input limit, and that each "
+        "engine supports this model. To race different models on purpose, list them in a `sweep`.",
+    ),
+    "other_models": ("like_results", "They have different models, so the faster may not be the better."),
+    "other_precision": (
+        "like_results",
+        "Their weights are quantized differently, so the faster may not be the better.",
+    ),
+    "other_scale": ("like_results", "That changes a dot product but no cosine. Have both normalize, or neither."),
+    "unknown": ("compared_results", "So nothing shows that they do the same work. Mend the errors, and race again."),
+}
+
+
+def agreement_checks(workload: str, gaps: Sequence[ResultGap]) -> Iterator[Check]:
+    for gap in gaps:
+        if gap.outcome != "agree":
+            name, upshot = _CHECKS[gap.outcome]
+            message = f"On the same requests, {' and '.join(gap.entrants)} {_seen(gap)}. {upshot}"
+            yield Check(name=name, workload=workload, passed=False, message=message, entrants=[*gap.entrants])
+    if gaps and all(gap.outcome == "agree" for gap in gaps):
+        message = f"On the same requests, the two that differ most {_seen(max(gaps, key=_distance))}."
+        yield Check(name="same_results", workload=workload, passed=True, message=message)
+
+
+def _seen(gap: ResultGap) -> str:
+    if scores := gap.scores:
+        order = f", and put {units.share(scores.same_order)} of the pairs of documents in the same order"
+        size = f"gave scores up to {scores.largest_gap:.2f} apart as logits, over {gap.results:,} documents"
+        return size if scores.same_order is None else size + order
+    if not (vectors := gap.vectors):
+        return "never both answered" if gap.outcome == "unknown" else "gave different numbers of results"
+    if vectors.least_cosine is None:
+        return "gave vectors of {:,} and {:,} dimensions".format(*vectors.dimensions)
+    if gap.outcome == "other_scale":
+        return f"gave vectors that point the same way, but one's are up to {units.number(vectors.norm_ratio)} times as long"
+    return f"gave vectors whose least cosine is {math.floor(vectors.least_cosine * 1e6) / 1e6:g}, over {gap.results:,} inputs"
+
+
+def _distance(gap: ResultGap) -> float:
+    if gap.vectors:
+        return 1 - (gap.vectors.least_cosine or 0)
+    return gap.scores.largest_gap if gap.scores else 0
