@@ -10,7 +10,7 @@ from typing import Any
 from deadheat.reports import units
 from deadheat.reports.metrics import LATENCIES, PERCENTILES, LatencyMetric, Metric, parse_targets
 from deadheat.reports.render.pages import breakdown, plain, results
-from deadheat.reports.render.pages.curves import PER_SECOND, Curves, Point
+from deadheat.reports.render.pages.curves import Curves, Point
 from deadheat.reports.render.pages.table import Table
 from deadheat.reports.render.pages.text import printable
 from deadheat.reports.store.summary import Summary
@@ -131,14 +131,14 @@ class _ByTurn(Chart):
 
 def of_workload(summary: Summary, curves: Curves) -> tuple[list[Chart], list[Chart]]:
     """The charts that every reader sees, and those that are folded away."""
-    targeted = {LATENCIES["ttft"], *(target.latency for target in parse_targets(curves.workload.slo))}
+    targeted = {curves.yardstick.wait.name, *(target.latency.name for target in parse_targets(curves.workload.slo))}
     first = [
-        *(of_latency(curves, latency) for latency in curves.latencies if latency in targeted),
+        *(of_latency(curves, latency) for latency in curves.latencies if latency.name in targeted),
         *of_throughput(curves),
         *by_turn(curves),
     ]
     rest = [
-        *(of_latency(curves, latency) for latency in curves.latencies if latency not in targeted),
+        *(of_latency(curves, latency) for latency in curves.latencies if latency.name not in targeted),
         *with_knee(summary, curves),
     ]
     spare = len(first) % 2  # They stand two to a row.
@@ -153,8 +153,8 @@ def of_latency(curves: Curves, latency: LatencyMetric) -> Chart:
 def of_throughput(curves: Curves) -> list[Chart]:
     return [
         Chart(
-            "How much it writes, for all users together",
-            f"Output {y.in_words}. Higher is better.",
+            f"How much it {curves.yardstick.verb}, for all users together",
+            f"{curves.yardstick.token.capitalize()}s {y.unit}. Higher is better.",
             curves,
             {"only": (None, y)},
         )
@@ -180,12 +180,13 @@ def by_turn(curves: Curves) -> list[Chart]:
 
 def with_knee(summary: Summary, curves: Curves) -> list[Chart]:
     knees = {each.entrant: each.knee for each in summary.standings if each.workload == curves.workload.name}
-    hint = "Time for a whole reply (E2E) against output, with a dot for each load. Lower right is better."
+    per_second, product = curves.yardstick.per_second, curves.yardstick.product
+    hint = f"Time for a whole reply (E2E) against {product}, with a dot for each load. Lower right is better."
     if any(knees.values()):
-        hint += " The ring is the knee, past which more load adds more wait than output."
-    views = _at_each_percentile(LATENCIES["e2e"], against=PER_SECOND)
-    has_dots = any(point.spread(PER_SECOND) and point.spread(views["p50"][1]) for point in curves.points)
-    return [Chart("What more output costs in waiting", hint, curves, views, knees)] if has_dots else []
+        hint += f" The ring is the knee, past which more load adds more wait than {product}."
+    views = _at_each_percentile(LATENCIES["e2e"], against=per_second)
+    has_dots = any(point.spread(per_second) and point.spread(views["p50"][1]) for point in curves.points)
+    return [Chart(f"What more {product} costs in waiting", hint, curves, views, knees)] if has_dots else []
 
 
 def first_percentile(curves: Curves) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from deadheat.reports import units
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.render.pages import plain
 from deadheat.reports.render.pages.featured import featured
-from deadheat.reports.render.pages.table import ENTRANT, Cell, Column, Table, Tone, entrant_cell, words
+from deadheat.reports.render.pages.table import ENTRANT, Cell, Column, Table, Tone, entrant_cell, with_figures, words
 from deadheat.reports.store.rounds import Rounds
 from deadheat.reports.store.run import Entrant, Launch, Stopped, Workload
 from deadheat.reports.store.summary import Check, Summary
@@ -117,13 +118,19 @@ def traffic(workload: Workload) -> str:
 
 
 def workloads(summary: Summary) -> Table[Workload]:
+    def of_text(read: Callable[[Workload], str]) -> Callable[[Workload], str]:
+        return lambda workload: read(workload) if workload.yardstick.streams else units.MISSING
+
+    sampling: list[Column[Workload]] = [
+        Column("Temperature", of_text(lambda workload: units.level(workload.temperature))),
+        words("Reply length forced", of_text(lambda workload: "yes" if workload.ignore_eos else "no")),
+    ]
     columns: list[Column[Workload]] = [
         words("Workload", lambda workload: Cell(workload.name, [traffic(workload)])),
         words("API", lambda workload: workload.api),
         words("Prompts", _prompts),
         words("Tokenizer", lambda workload: workload.tokenizer or "none, so prompt lengths are approximate"),
-        Column("Temperature", lambda workload: units.level(workload.temperature)),
-        words("Reply length forced", lambda workload: "yes" if workload.ignore_eos else "no"),
+        *with_figures(sampling, summary.workloads),
         words("Targets", _targets),
     ]
     return Table(columns, summary.workloads)

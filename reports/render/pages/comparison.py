@@ -10,12 +10,13 @@ from deadheat.reports.intervals import is_too_wide
 from deadheat.reports.metrics import LATENCIES, THROUGHPUTS, metric_at
 from deadheat.reports.render.pages.markdown import escaped, titled
 from deadheat.reports.render.pages.table import Column, Table, words
+from deadheat.reports.yardsticks import YARDSTICKS
 
 _HEADLINES = {"pass": "Pass", "regression": "Regression", "unknown": "Cannot tell"}
 _OUTCOMES = {"regression": "REGRESSION", "no_change": "within noise", "unknown": "cannot tell"}
-_FIGURES = {
+_FIGURES: dict[str, str] = {
     **{field: metric.in_words for field, metric in THROUGHPUTS.items()},
-    "cost_per_million_output_tokens": "cost of a million output tokens",
+    **{yardstick.cost: f"cost of a million {yardstick.token}s" for yardstick in YARDSTICKS.values()},
     "accuracy": "accuracy",
     "truncation": "handling of long prompts",
     "errors": "failed requests",

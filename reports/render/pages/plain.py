@@ -49,6 +49,7 @@ CHECKS = {
     "prompt": CheckWords("Prompts were read as sent", FLAGS["prompt_rewritten"]),
     "streaming": CheckWords("Tokens arrived as they were written", FLAGS["buffered"]),
     "token_counts": CheckWords("Token counts are exact", FLAGS["estimated_tokens"]),
+    "counted_inputs": CheckWords("The servers counted their inputs", "A cut input would not show"),
     "chunks": CheckWords("All send tokens in pieces of one size", "Gaps between tokens cannot be compared"),
     "settings": CheckWords("Settings were as asked", "A setting was not as asked"),
     "speculation": CheckWords("The text suits speculative decoding", "Made-up text distorts speculative decoding"),

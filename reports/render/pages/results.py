@@ -6,7 +6,7 @@ from operator import attrgetter
 from deadheat.reports import units
 from deadheat.reports.metrics import PERCENTILES, LatencyMetric, Metric, parse_targets
 from deadheat.reports.render.pages import plain
-from deadheat.reports.render.pages.curves import PER_SECOND, Curves, Point, has_data, step_flags
+from deadheat.reports.render.pages.curves import Curves, Point, has_data, step_flags
 from deadheat.reports.render.pages.table import ENTRANT, Cell, Column, Table, entrant_cell, words
 from deadheat.reports.steps.percentiles import is_unsure
 from deadheat.reports.store.summary import Step, Summary
@@ -28,12 +28,16 @@ _METHOD = (
 _PATCHWORK = "Launches ran different loads, so a small difference between neighbouring rows may be only noise."
 EXTREMES = "Under a median are the lowest and highest launch."
 MARKS = f"{UNSURE} marks a percentile that rests on too few requests, and {units.MISSING} what was not measured."
-LENGTHS = (
+_INPUT_LENGTHS = (
+    "Prompt is the mean tokens in a whole request, as we sent it and as the server counted it, with any special "
+    "tokens. A query counts once for each of its documents."
+)
+_LENGTHS = (
     "Prompt and output are mean tokens per successful request: the prompt as we sent it and as the server "
     "counted it, with its template; the output as we asked for it and as we got it."
 )
 LANDMARKS = (
-    "The knee is the load with the most output for the time that a reply takes. Queues start where requests "
+    "The knee is the load with the most {product} for the time that a reply takes. Queues start where requests "
     "begin to pile up. The sustained rate is the most requests a second that it kept up with, however slowly."
 )
 _GOODPUT = "Goodput is the requests a second that met every target."
@@ -71,6 +75,10 @@ def headings(curves: Curves) -> str:
     return " ".join(said)
 
 
+def lengths(curves: Curves) -> str:
+    return _LENGTHS if curves.yardstick.streams else _INPUT_LENGTHS
+
+
 def why_they_ran(curves: Curves) -> list[str]:
     """A sentence for each kind of step that is listed, but is on no curve."""
     steps = curves.off_the_curve
@@ -82,7 +90,7 @@ def overview(curves: Curves) -> Table[Point]:
     columns: list[Column[Point]] = [
         ENTRANT,
         _marked_load(curves),
-        *(over_rounds(metric) for metric in (*curves.headline, PER_SECOND, *curves.hourly)),
+        *(over_rounds(metric) for metric in (*curves.headline, *curves.yardstick.rates, *curves.hourly)),
         *map(over_rounds, AGAINST_TARGETS if curves.workload.slo else []),
         ROUND,
         *REQUEST_COUNTS,
@@ -97,7 +105,7 @@ def in_brief(curves: Curves) -> Table[Point]:
         _marked_load(curves),
         *([ROUND] if curves.is_patchwork else []),
         *REQUEST_COUNTS,
-        *map(over_rounds, [*_brief_latencies(curves), PER_SECOND, *curves.hourly]),
+        *map(over_rounds, [*_brief_latencies(curves), *curves.yardstick.rates, *curves.hourly]),
     ]
     entrants = list(dict.fromkeys(point.entrant for point in curves.points))
     return Table(columns, sorted(curves.points, key=lambda point: entrants.index(point.entrant)))
@@ -134,6 +142,10 @@ def landmarks(summary: Summary, curves: Curves) -> Table[Standing]:
 
 def step_work(curves: Curves) -> Table[Step]:
     """What each step asked for and got."""
+    outputs: list[Column[Step]] = [
+        Column("Output", _per_request(attrgetter("output_tokens_asked")), "asked"),
+        Column("Output", _per_request(attrgetter("output_tokens")), "got"),
+    ]
     columns: list[Column[Step]] = [
         *_step_place(curves),
         Column("Measured for", lambda step: units.number(step.window_s), "s"),
@@ -142,8 +154,7 @@ def step_work(curves: Curves) -> Table[Step]:
         Column("Cancelled", lambda step: f"{step.requests.cancelled:,}"),
         Column("Prompt", _per_request(attrgetter("prompt_tokens_sent")), "sent"),
         Column("Prompt", _per_request(attrgetter("prompt_tokens")), "counted"),
-        Column("Output", _per_request(attrgetter("output_tokens_asked")), "asked"),
-        Column("Output", _per_request(attrgetter("output_tokens")), "got"),
+        *(outputs if curves.yardstick.streams else []),
         Column("Cached", lambda step: units.share(step.cached_share), "share"),
         words("Notes", lambda step: Cell("; ".join(map(plain.flag, step_flags(step))), tone="doubt")),
     ]
@@ -153,7 +164,9 @@ def step_work(curves: Curves) -> Table[Step]:
 def step_speed(curves: Curves) -> Table[Step]:
     """How fast each step went."""
     metrics = [latency.at(each) for latency in curves.latencies for each in latency.in_each_step]
-    return Table([*_step_place(curves), *map(_in_step, [*metrics, PER_SECOND, *curves.hourly])], curves.every_step)
+    return Table(
+        [*_step_place(curves), *map(_in_step, [*metrics, *curves.yardstick.rates, *curves.hourly])], curves.every_step
+    )
 
 
 def over_rounds(metric: Metric) -> Column[Point]:

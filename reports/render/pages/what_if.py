@@ -48,7 +48,7 @@ def fields(summary: Summary, workload: Workload) -> Iterator[tuple[LatencyMetric
     """A latency, its percentiles, the chosen one and its limit: for each target, and each latency that has none."""
     targets = parse_targets(workload.slo)
     for latency in latencies_shown(workload, [step for step in summary.steps if step.workload == workload.name]):
-        own = [target for target in targets if target.latency is latency]
+        own = [target for target in targets if target.latency.name == latency.name]
         for target in own:
             yield latency, list(dict.fromkeys([*PERCENTILES, target.percentile])), target.percentile, target.limit_ms
         if not own:
@@ -85,6 +85,8 @@ def data(summary: Summary, workload: Workload) -> dict[str, Any]:
     supplies = {supply.entrant: supply for supply in summary.supplies if supply.workload == workload.name}
     return {
         "slo": workload.slo,
+        "streams": workload.yardstick.streams,
+        "costUnit": workload.yardstick.cost_unit,
         "demand": workload.peak_requests_per_s,
         "hoursAMonth": HOURS_A_MONTH,
         "currencySign": printable(units.money(0, summary.currency).removesuffix("0")),
@@ -184,7 +186,7 @@ def _as_it_was_run(summary: Summary, workload: Workload, entrant: Entrant) -> di
     found: dict[str, Any] = {"load": answer.load_cell(standing).text, "flags": []}
     if not (estimate := standing.tokens_per_hour):
         return found | {"doubts": []}
-    if standing.is_hosted and (cost := standing.cost_per_million_output_tokens):
+    if standing.is_hosted and (cost := standing.cost):
         found["ownCost"] = cost.value
     interval = answer.telling_interval(estimate)
     doubts = {"lowerBound": standing.is_lower_bound, "fewRounds": not interval}

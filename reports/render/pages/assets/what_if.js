@@ -83,14 +83,14 @@ function billSentences({ bills, hosted, sameCost, unbilled }) {
   ];
 }
 
-// An empty field keeps the run's own price. An API is left out until it has both an input and an output price.
+// An empty field keeps the run's own price. An API is left out until it has an input price and, for text, an output price.
 function readApis(form, race) {
   const apis = [...form.querySelectorAll(".hosted")].map((fields, place) => {
     const { name, prices } = race.hosted[place];
     const typed = [...fields.querySelectorAll("input")].filter((input) => input.value).map((input) => [input.dataset.price, input.valueAsNumber]);
     return { name, prices: { ...prices, ...Object.fromEntries(typed) }, isRepriced: typed.some(([key, price]) => price !== prices?.[key]) };
   });
-  return apis.filter(({ prices }) => "input" in prices && "output" in prices);
+  return apis.filter(({ prices }) => "input" in prices && ("output" in prices || !race.streams));
 }
 
 function showWhatIf(form, race) {
@@ -134,7 +134,7 @@ function showWhatIf(form, race) {
   const columns = [
     { heading: "Entrant", shown: true, cell: (row) => [swatchOf(row), row.name] },
     { heading: "Load", shown: true, cell: (row) => [row.load, ...notes(row)] },
-    { heading: ["Cost", ...small("per 1M output")], shown: rows.some((row) => row.price || row.tokenCost), cell: costCell },
+    { heading: ["Cost", ...small(race.costUnit)], shown: rows.some((row) => row.price || row.tokenCost), cell: costCell },
     figure("Tokens", "per GPU-hour", (row) => row.gpus, (row, perHour) => perHour / row.gpus),
     figure("Tokens", "per hour", (row) => !row.gpus, (row, perHour) => perHour),
   ].filter(({ shown }) => shown);
