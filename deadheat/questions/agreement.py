@@ -43,5 +43,5 @@ def _sample(traffic: Traffic) -> list[Request]:
     inputs = 0
     while len(sample) < _FEWEST_REQUESTS or (inputs < _INPUTS and len(sample) < _MOST_REQUESTS):
         sample.append(traffic.conversation(len(sample))[0])
-        inputs += len(sample[-1].inputs or ())
+        inputs += sample[-1].batch
     return sample

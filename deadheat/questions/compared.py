@@ -1,7 +1,7 @@
 """Tasks with no answer key: every entrant is sent the same requests, and the report compares what they gave."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from deadheat.engines.common.spec import RequiredLimits
 from deadheat.engines.launch.running import RunningEngine
@@ -18,7 +18,7 @@ class ComparedTask:
     plan: TaskPlan
     asked: list[tuple[Question, Request]]
     destination: Callable[[RunningEngine], Destination]
-    demand: RequiredLimits = RequiredLimits()
+    demand: RequiredLimits = field(default_factory=RequiredLimits)
     output_tokens: int = 1
 
     @property

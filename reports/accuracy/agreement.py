@@ -59,8 +59,6 @@ def _numbers(reply: Reply, embeds: bool) -> list[Numbers]:
 
 
 def _measure(gap: ResultGap, requests: list[tuple[list[Numbers], list[Numbers]]], embeds: bool) -> None:
-    if any(len(ours) != len(theirs) for ours, theirs in requests):
-        return
     gap.results = sum(len(ours) for ours, _ in requests)
     if embeds:
         gap.vectors = between_vectors([pair for both in requests for pair in zip(*both, strict=True)])

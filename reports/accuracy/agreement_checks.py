@@ -30,7 +30,10 @@ def agreement_checks(workload: str, gaps: Sequence[ResultGap]) -> Iterator[Check
             message = f"On the same requests, {' and '.join(gap.entrants)} {_seen(gap)}. {upshot}"
             yield Check(name=name, workload=workload, passed=False, message=message, entrants=[*gap.entrants])
     if gaps and all(gap.outcome == "agree" for gap in gaps):
-        message = f"On the same requests, the two that differ most {_seen(max(gaps, key=_distance))}."
+        widest = max(gaps, key=_distance)
+        message = f"On the same requests, {' and '.join(widest.entrants)} {_seen(widest)}."
+        if len(gaps) > 1:
+            message += " No two differ more."
         yield Check(name="same_results", workload=workload, passed=True, message=message)
 
 
@@ -40,12 +43,13 @@ def _seen(gap: ResultGap) -> str:
         size = f"gave scores up to {scores.largest_gap:.2f} apart as logits, over {gap.results:,} documents"
         return size if scores.same_order is None else size + order
     if not (vectors := gap.vectors):
-        return "never both answered" if gap.outcome == "unknown" else "gave different numbers of results"
+        return "never both answered"
     if vectors.least_cosine is None:
         return "gave vectors of {:,} and {:,} dimensions".format(*vectors.dimensions)
     if gap.outcome == "other_scale":
-        return f"gave vectors that point the same way, but one's are up to {units.number(vectors.norm_ratio)} times as long"
-    return f"gave vectors whose least cosine is {math.floor(vectors.least_cosine * 1e6) / 1e6:g}, over {gap.results:,} inputs"
+        return f"gave vectors of one direction whose lengths differ up to {units.number(vectors.norm_ratio)} times"
+    cosine = math.floor(vectors.least_cosine * 1e6) / 1e6  # Down, so that only the same direction reads as 1.
+    return f"gave vectors whose least cosine is {cosine:g}, over {gap.results:,} inputs"
 
 
 def _distance(gap: ResultGap) -> float:

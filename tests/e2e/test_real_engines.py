@@ -65,3 +65,19 @@ def test_llama_cpp_against_ollama_on_embeddings():
         assert answered and step["errors"] == {}
         assert step["prompt_tokens"] == 3 * (32 + 2) * answered  # The tokenizer puts one at each end.
     assert not {"same_traffic", "same_work"} & outcome.failed_checks().keys()
+    (gap,) = outcome.summary["result_gaps"]
+    assert (gap["outcome"], gap["vectors"]["dimensions"]) == ("agree", [384, 384])
+
+
+@pytest.mark.real_engines
+def test_ollama_gives_the_probabilities_that_llama_cpp_does():
+    engines = (EXAMPLES / "accuracy.toml").read_text().partition("[workloads.")[0]
+    workload = (
+        '[workloads.raw]\napi = "completions"\nprompt_tokens = 16\noutput_tokens = 4\nconcurrency = 2\nrequests = 2\n'
+    )
+    fidelity = '[accuracy.fidelity]\nreference = "llama-cpp"\nquestions = 20'
+    outcome = race(engines.replace('"../', f'"{EXAMPLES.parent}/') + workload + fidelity)
+    assert outcome.code == 0, outcome.err
+    _, ollama = outcome.summary["fidelity"]
+    assert ollama["kl_divergence"] < 1e-4
+    assert min(ollama["positions"] / 20, ollama["same_top_token"]) >= 0.9

@@ -1,0 +1,81 @@
+"""When two entrants' vectors or scores agree, and when a difference is one that the plan asked for."""
+
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from deadheat.reports.accuracy.agreement import find_result_gaps
+from deadheat.reports.accuracy.agreement_checks import agreement_checks
+from deadheat.reports.accuracy.sheets import Reply
+from deadheat.reports.store.run import Entrant, Workload
+from deadheat.reports.verdict.faults import SPOILING_CHECKS
+
+LOGITS = np.array([8.5, -8.2, -11.1])
+VECTORS = np.array([[1.0, 0, 0], [0, 1, 0]])
+TILTED = np.array([[1.0, 0, 0], [0, 0.96, 0.28]])
+
+
+def sigmoid(logits):
+    return 1 / (1 + np.exp(-logits))
+
+
+def gap_between(first, second, models=("org/model", "/models/converted.gguf"), swept=None):
+    entrants = [
+        Entrant(id=name, adapter="any", runtime="process", model=model, swept=swept or {})
+        for name, model in zip("ab", models, strict=True)
+    ]
+    workload = Workload(name="w", api="rerank" if np.ndim(first) == 1 else "embeddings", description="")
+    replies = [Reply(None, "timeout") if own is None else Reply(json.dumps(own.tolist())) for own in (first, second)]
+    sheets = {name: {1: [(None, reply)]} for name, reply in zip("ab", replies, strict=True)}
+    (gap,) = find_result_gaps(SimpleNamespace(entrants=entrants, launches=[]), workload, sheets, [("a", "b")])
+    (check,) = agreement_checks("w", [gap])
+    assert check.passed == (gap.outcome == "agree")
+    assert (not check.passed and check.name in SPOILING_CHECKS) == (gap.outcome == "disagree")
+    return gap
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "outcome"),
+    [
+        (LOGITS, LOGITS + 0.1, "agree"),
+        (LOGITS, sigmoid(LOGITS), "agree"),
+        (LOGITS, sigmoid(LOGITS).astype(np.float16), "agree"),
+        (sigmoid(LOGITS), sigmoid(LOGITS + 0.1), "agree"),
+        (np.array([-3.0, -3.05]), np.array([-3.05, -3.0]), "agree"),
+        (np.array([-3.0, -3.4]), np.array([-3.4, -3.0]), "disagree"),
+        (LOGITS, np.array([-0.2, -4.2, -9.0]), "disagree"),
+        (sigmoid(np.array([-11.0, -12])), sigmoid(np.array([-8.0, -9])), "disagree"),
+        (VECTORS, VECTORS + 0.001, "agree"),
+        (VECTORS, 3 * VECTORS, "other_scale"),
+        (VECTORS, TILTED, "disagree"),
+        (VECTORS, 0 * VECTORS, "disagree"),
+        (VECTORS, None, "unknown"),
+    ],
+)
+def test_one_model_must_give_the_same_results(first, second, outcome):
+    assert gap_between(first, second).outcome == outcome
+
+
+def test_the_figures():
+    vectors = gap_between(VECTORS, 2 * TILTED).vectors
+    assert (vectors.least_cosine, vectors.mean_cosine, vectors.norm_ratio) == pytest.approx((0.96, 0.98, 2))
+    scores = gap_between(LOGITS, LOGITS[[0, 2, 1]]).scores
+    assert (scores.largest_gap, scores.same_order, scores.clear_swaps) == pytest.approx((2.9, 2 / 3, 1))
+
+
+@pytest.mark.parametrize(
+    ("second", "setup", "outcome"),
+    [
+        (TILTED, {"models": ("org/small", "org/large")}, "other_models"),
+        (TILTED, {"swept": {"model": "any"}}, "other_models"),
+        (TILTED, {"models": ("org/model", "served-as")}, "disagree"),
+        (TILTED, {"models": ("org/model", "/models/model-Q4_K_M.gguf")}, "other_precision"),
+        (VECTORS[::-1], {"models": ("org/model", "/models/model-Q4_K_M.gguf")}, "disagree"),
+        (VECTORS[:, :2], {}, "other_models"),
+        (VECTORS[:, :2], {"models": ("org/model", "org/model")}, "disagree"),
+    ],
+)
+def test_other_models_and_precisions_are_named_and_no_fault(second, setup, outcome):
+    assert gap_between(VECTORS, second, **setup).outcome == outcome
