@@ -62,7 +62,7 @@ def test_fidelity_survives_a_resume_a_merge_and_publishing(serve):
     assert deadheat("compare old out -o gate.json").code in (0, 4)
     assert strict_json("gate.json")["accuracy"] == []
 
-    assert deadheat("publish out -o site").code == 0
+    assert deadheat("publish out --site site").code == 0
     published = strict_json(next(Path("site").rglob("summary.json")))["fidelity"]
     assert published[:2] == found[:2]
     assert published[2]["first_error"] != found[2]["first_error"]
