@@ -1,1 +1,1 @@
-"""Makes the questions of the accuracy pass: from a seed, or from a file."""
+"""Makes the questions of the accuracy pass: from a seed, a file or a workload."""

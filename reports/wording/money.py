@@ -79,7 +79,12 @@ def of_hosted(found: HostedBill, summary: Summary) -> str:
     if found.monthly is not None and found.requests_per_s:
         bill = units.money(found.monthly, summary.currency)
         said.append(f"{found.name} would charge {bill} a month for a steady {_rate(found.requests_per_s)}.")
-    said += [of_break_even(found), _of_unmeasured_supply(found, summary), _of_idle_hours(found, summary), *cautions(found, summary)]
+    said += [
+        of_break_even(found),
+        _of_unmeasured_supply(found, summary),
+        _of_idle_hours(found, summary),
+        *cautions(found, summary),
+    ]
     return " ".join(filter(None, said))
 
 

@@ -9,7 +9,7 @@ from deadheat.reports.store.summary import Summary
 
 _METHOD = (
     "KL divergence is 0 for the same probabilities, and grows as they part. Engines list only their likeliest tokens, "
-    "so it is a lower bound. Under it is the bound's 95% interval, over the passages. Any figure for the reference is "
+    "so it is a lower bound. The interval is of that bound, over the passages. Any figure for the reference is "
     "of its later rounds against its first, which is only noise. Fidelity does not change the verdict."
 )
 _WHY_NONE: dict[NoFidelity, str] = {
@@ -33,6 +33,7 @@ def section(summary: Summary, task: Task) -> Section | None:
         if found.reason_code
     ]
     figures: list[Column[Fidelity]] = [
+        Column("Interval", _interval, "95%"),
         Column("Same top token", lambda found: units.share(found.same_top_token)),
         Column("Places", lambda found: f"{found.positions:,}" if found.positions else units.MISSING, "compared"),
         Column("Covered", lambda found: units.share(found.covered), "of the probability"),
@@ -65,11 +66,16 @@ def _divergence(found: Fidelity) -> Cell:
         return Cell("the reference" if found.entrant == found.reference else units.MISSING)
     if found.kl_divergence < _SMALLEST:
         return Cell("≈ 0")
-    interval = ["–".join(map(units.number, found.kl_interval))] if found.kl_interval else []
-    return Cell(f"≥ {units.number(found.kl_divergence)}", interval)
+    return Cell(f"≥ {units.number(found.kl_divergence)}")
+
+
+def _interval(found: Fidelity) -> str:
+    if not found.kl_interval or (found.kl_divergence or 0) < _SMALLEST:
+        return units.MISSING
+    return "–".join(map(units.number, found.kl_interval))
 
 
 def _failed(found: Fidelity) -> Cell | str:
     if not found.failed:
         return units.MISSING
-    return Cell(f"{found.failed:,}", [found.first_error] if found.first_error else [], "bad")
+    return Cell(f"{found.failed:,}", [found.first_error] if found.first_error else [], "doubt")
