@@ -98,6 +98,7 @@ async def backwards(exchange):
     await exchange.reply(200, body)
 
 
+@pytest.mark.long
 def test_an_entrant_with_other_scores_stops_the_race_and_the_verdict(serve):
     plan = engines(a=serve(embed_or_rank), b=serve(embed_or_rank), wrong=serve(backwards)) + RERANK
     outcome = race(plan, "--rounds 2")
