@@ -10,6 +10,7 @@ from deadheat.engines.adapters.needs import Needs
 from deadheat.engines.common.evidence import Evidence, Reading
 from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.messages import Messages
+from deadheat.engines.dialects.next_token import OpenAINextToken
 from deadheat.engines.dialects.openai import OpenAIChat, OpenAICompletions
 from deadheat.engines.dialects.pooling import CohereRerank, OpenAIEmbeddings
 from deadheat.engines.dialects.responses import Responses
@@ -151,6 +152,11 @@ class Adapter:
     def runs_to_the_cap(self, api: Api) -> bool:
         """Whether a race may count on `ignore_eos` there. No engine's Messages API passes it on."""
         return self.honours_ignore_eos and api != "messages"
+
+    def next_token_dialect(self, loras: Loras) -> Dialect | None:
+        """How to ask for the model's own probabilities of the token after raw text. None if the engine has no way."""
+        completions = self.dialect("completions", loras) if "completions" in self.apis else None
+        return OpenAINextToken(completions) if completions and completions.path == OpenAICompletions.path else None
 
     def official_clients(self, api: Api) -> tuple[OfficialClient, ...]:
         """Clients that can ask the same as our dialect does. The first one installed is used."""

@@ -20,6 +20,7 @@ from deadheat.engines.adapters.ggml import (
 )
 from deadheat.engines.common.evidence import Evidence, Reading, as_int, dig
 from deadheat.engines.common.spec import EngineSpec, Site
+from deadheat.engines.dialects.next_token import OllamaNextToken
 from deadheat.engines.dialects.ollama import OLLAMA_DIALECTS
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
@@ -135,6 +136,9 @@ class Ollama(Adapter):
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
         return OLLAMA_DIALECTS[api]
+
+    def next_token_dialect(self, loras: Loras) -> Dialect | None:
+        return OllamaNextToken()
 
     def official_clients(self, api: Api) -> tuple[OfficialClient, ...]:
         return ("openai",) if api in ("chat", "responses") else ()

@@ -153,6 +153,10 @@ _WORDS = {
     # An invalid verdict
     "unequal_work": ("they did unequal work", f"Do what the failed check advises, {_AGAIN}."),
     "unequal_lengths": ("they did unequal work: {what}", f"Lower output_tokens until both reach it, {_AGAIN}."),
+    "other_results": (
+        "they gave different results for the same inputs",
+        f"Do what the failed check advises, {_AGAIN}.",
+    ),
     "unequal_inputs": (
         "they did unequal work: the servers counted {first:.0%} and {second:.0%} of the prompt tokens sent",
         f"Shorten the inputs until both read them whole, {_AGAIN}.",
