@@ -136,7 +136,10 @@ class Analysis:
                     steps[step_id].traffic_hash = traffic_hash
             if any(steps[record.id].requests.ok for record in records):
                 own = [steps[record.id] for record in records]
-                checks += [*run_checks(workload, run.entrants, own, groups), *check_setup(run, workload, own)]
+                checks += [
+                    *run_checks(workload, run.entrants, own, groups, run.launches),
+                    *check_setup(run, workload, own),
+                ]
         summary = Summary(
             deadheat=run.deadheat,
             started_at=run.started_at,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from deadheat.loadgen.common import limits
+from deadheat.plan.images import ImagesPlan
 from deadheat.plan.lengths import TokenLengths
 from deadheat.plan.presets import PRESETS
 from deadheat.plan.table import Requests, Shorthand, Table, known_keys, suggest
@@ -41,6 +42,7 @@ class ContentPlan(Table):
     tools: list[dict[str, Any]] | None = None
     tool_choice: str | dict[str, Any] | None = None
     json_schema: dict[str, Any] | None = None
+    images: ImagesPlan | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -56,6 +58,7 @@ class ContentPlan(Table):
     def _content_is_consistent(self) -> Self:
         if self.file:
             self.none_of(SYNTHETIC_KEYS, "with a file")
+            self.none_of(("images",), "with a file, whose rows bring their own pictures")
         else:
             self.none_of(("column", "reuse", "system", "shuffle"), "without a file")
         if not self.shared_prefix_tokens and not self.preset:
@@ -64,6 +67,8 @@ class ContentPlan(Table):
             self.none_of(("think_s",), "without turns")
         if not self.tools:
             self.none_of(("tool_choice",), "without tools")
+        if self.images:
+            self.images.check_size(self.turns or 1)
         return self
 
 

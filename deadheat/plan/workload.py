@@ -104,6 +104,8 @@ class WorkloadPlan(ContentPlan):
                 part.none_of(("first_rows", "max_skipped", "encoding"), "without a file or a trace")
             if not APIS[self.api].carries_messages and (part.tools or part.json_schema or (part.turns or 1) > 1):
                 raise ValueError('tools, json_schema and turns need api = "chat".')
+            if not APIS[self.api].carries_messages and part.images:
+                raise ValueError('images need api = "chat".')
         return self
 
     @model_validator(mode="after")

@@ -29,6 +29,11 @@ def find_workload(summary: Summary, name: str | None) -> Workload:
 def answer(summary: Summary, question: Question, sample_of: Callable[[Step], Sample]) -> Predictions:
     if summary.provisional:
         raise InputError("This race has not ended, so it has no timing models. Finish it with `deadheat run --resume`.")
+    if question.workload.pictures:
+        raise InputError(
+            f"Workload {question.workload.name} has pictures, and a timing model has no cost for those. "
+            "Race the traffic that you want to know about."
+        )
     command, plan_table = measuring_race(summary, question)
     found = Predictions(
         traffic=str(question),

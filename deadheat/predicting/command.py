@@ -10,7 +10,18 @@ from deadheat.plan.server_flags import as_flag
 from deadheat.predicting.question import KEYS, Question
 from deadheat.reports.store.summary import Summary
 
-_NO_FLAG = ("think_s", "burstiness", "mix", "shared_prefix_groups", "tools", "json_schema", "lora", "file", "trace")
+_NO_FLAG = (
+    "think_s",
+    "burstiness",
+    "mix",
+    "shared_prefix_groups",
+    "tools",
+    "json_schema",
+    "lora",
+    "file",
+    "trace",
+    "images",
+)
 _NAME = "estimated"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.lengths import Lengths
+from deadheat.loadgen.common.pictures import Pictures
 from deadheat.loadgen.common.tokenizer import Tokenizer
 from deadheat.loadgen.files.common.reading import Percentiles
 from deadheat.loadgen.files.prompts.rows import PromptFile
@@ -13,6 +14,7 @@ from deadheat.loadgen.schedule.steps import Arrivals
 from deadheat.loadgen.workloads.from_file import FileTraffic
 from deadheat.loadgen.workloads.from_trace import TraceTraffic
 from deadheat.loadgen.workloads.mix import Mix, WithExtras
+from deadheat.loadgen.workloads.mosaic import Mosaic, WithMosaics
 from deadheat.loadgen.workloads.prose import Prose
 from deadheat.loadgen.workloads.synthetic import SyntheticTraffic
 from deadheat.loadgen.workloads.traffic import Seeds, Traffic
@@ -71,6 +73,8 @@ class Content:
     options: frozenset[str] = frozenset()
     """The further fields that a file's rows put in their requests."""
     loras: frozenset[str] = frozenset()
+    pictures: frozenset[tuple[Pictures, int]] = frozenset()
+    """Those of its heaviest requests, each with the request's other tokens. The lengths above leave pictures out."""
     notes: tuple[str, ...] = ()
     digest: str = ""
     """Of the files' content."""
@@ -119,6 +123,7 @@ class ContentMaker:
             shares_prefixes=any(part.shares_prefixes for part in each),
             features=frozenset().union(*(part.features for part in each)),
             loras=frozenset().union(*(part.loras for part in each)),
+            pictures=frozenset().union(*(part.pictures for part in each)),
             notes=tuple(note for part in each for note in part.notes),
             digest="".join(part.digest for part in each),
             file_rows=min((part.file_rows for part in each if part.file_rows), default=None),
@@ -132,7 +137,7 @@ class ContentMaker:
         if (plan.turns or 1) > 1:
             pause = f", {plan.think_s:g} s apart" if plan.think_s else ""
             content = dataclasses.replace(content, description=f"{content.description}, in {plan.turns} turns{pause}")
-        return _with_extras(content, plan)
+        return _with_extras(_with_images(content, plan), plan)
 
     def _synthetic(self, plan: ContentPlan) -> Content:
         prompt, output = _lengths(plan.prompt_tokens, 512), _lengths(plan.output_tokens, 256)
@@ -188,6 +193,7 @@ class ContentMaker:
             max_skipped=plan.max_skipped,
             encoding=plan.encoding,
             max_context=self.max_context,
+            reuse=bool(plan.reuse),
         )
         reading, force_caps = prompts.reading, self.workload.ignore_eos is True
         caps, own_share = reading.output_tokens, prompts.rows_with_caps / reading.rows
@@ -217,6 +223,7 @@ class ContentMaker:
             shares_prefixes=True,
             features=frozenset(prompts.features),
             options=frozenset(prompts.options),
+            pictures=frozenset(prompts.pictures.items()),
             notes=(*reading.lines(), *prompts.notes),
             digest=reading.digest,
             file_rows=reading.rows,
@@ -281,6 +288,18 @@ def _replies(prompts: PromptFile, output: Lengths, force_caps: bool) -> str:
         return f"{output} out" if all_are_lengths else f"up to {output} out"
     own = "its own output lengths" if all_are_lengths else "its own caps"
     return own if prompts.rows_with_caps == len(prompts.rows) else f"{own} or else up to {output} out"
+
+
+def _with_images(content: Content, plan: ContentPlan) -> Content:
+    if not plan.images:
+        return content
+    pictures, mosaic = plan.images.pictures(), Mosaic(plan.images.width, plan.images.height)
+    return dataclasses.replace(
+        content,
+        traffic=lambda seeds: WithMosaics(content.traffic(seeds), pictures, mosaic, seeds.text),
+        description=f"{content.description}, with {pictures}",
+        pictures=frozenset({(plan.images.pictures(plan.turns or 1), content.longest_request)}),
+    )
 
 
 def _with_extras(content: Content, plan: ContentPlan) -> Content:

@@ -15,6 +15,7 @@ from deadheat.engines.gpu.devices import Gpu, visible
 from deadheat.engines.launch.lifecycle import with_memory_of
 from deadheat.engines.model.checkpoint import checkpoint_dtype, find_config
 from deadheat.engines.model.footprint import find_footprint
+from deadheat.engines.model.projector import projector_beside
 from deadheat.loadgen.common.endpoint import Endpoint
 from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.harmless import masked, screen_url
@@ -146,6 +147,8 @@ def _with_model_read(spec: EngineSpec, adapter: Adapter) -> EngineSpec:
     """An adapter does no I/O, so it is handed what it may need to know of the model."""
     if spec.endpoint or not spec.model:
         return spec
+    if adapter.serves_gguf and spec.demand.pictures and Path(spec.model).is_absolute():
+        spec = replace(spec, projector=projector_beside(Path(spec.model)))
     if adapter.serves_checkpoints():
         return replace(spec, model_config=find_config(spec.model, spec.settings.revision, download=True) or {})
     if adapter.serves_gguf and spec.gpus:

@@ -47,6 +47,8 @@ def plan_timing(
     started = [entrant for entrant in entrants if not entrant.spec.endpoint]
     if not (rules.budget_s and started) or any(workload.as_listed for workload in workloads):
         return None
+    if workloads[0].content.pictures:  # The model has no cost for a picture.
+        return None
     room, first = min(map(_room, started)), workloads[0].content
     prompt, output = round(first.prompts.mean), round(first.outputs.mean)
     short_prompt, short_output = max(prompt // 2, _FEWEST_TOKENS), max(output // 2, _FEWEST_TOKENS)

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from deadheat.engines.common.spec import RequiredLimits
+from deadheat.engines.common.spec import PictureDemand, RequiredLimits
 from deadheat.loadgen.common import limits
 from deadheat.loadgen.schedule.arrivals import Phase, Shaped, Steady, ramp, spike
 from deadheat.loadgen.schedule.steps import Schedule, WarmStart
@@ -58,6 +58,7 @@ class PreparedWorkload:
             ignore_eos=maker.ignore_eos and content.has_lengths,
             synthetic=content.synthetic,
             shares_prefixes=content.shares_prefixes,
+            pictures=sorted({str(pictures) for pictures, _ in content.pictures}),
             tokenizer=maker.tokenizer.name,
             notes=list(content.notes),
             digest=content.digest or None,
@@ -145,6 +146,7 @@ class PreparedWorkload:
             features=content.features,
             options=content.options,
             loras=content.loras,
+            pictures=frozenset(PictureDemand(plan.api, *each) for each in content.pictures),
         )
 
 

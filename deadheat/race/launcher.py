@@ -31,7 +31,7 @@ from deadheat.reports.fairness.checks import describe_unequal
 from deadheat.reports.fairness.pairing import compare_requests
 from deadheat.reports.fairness.rivals import count_alike, work_pairs
 from deadheat.reports.steps.observations import RequestArray
-from deadheat.reports.store.run import Launch, Round
+from deadheat.reports.store.run import Launch, Round, Workload
 from deadheat.reports.store.summary import Step
 from deadheat.reports.units import Load
 
@@ -139,6 +139,7 @@ class Launcher:
         launch.addresses = [replica.address for replica in replicas.engines]
         launch.image, launch.image_digest = engine.image, engine.image_digest
         launch.settings, launch.facts = engine.settings, engine.facts
+        launch.picture_tokens = engine.picture_tokens
         launch.build = str(engine.facts["build"]) if "build" in engine.facts else None
         for workload in (each.record for each in self._prepared.workloads):
             if fields := engine.left_out(workload.api, workload.temperature, workload.ignore_eos):
@@ -186,7 +187,7 @@ class Launcher:
                 saw_next_step=resumed,
             )
             if not prepared.rules.bare:
-                self._compare_warm_up(launch, workload.name, stepper.warm_up())
+                self._compare_warm_up(launch, workload.record, stepper.warm_up())
             course = self._course(stepper, launch, earlier)
             if launch.for_curves:
                 course.run_listed(workload.loads, fits=lambda seconds: awake_s() + seconds + _SLACK_S < ends_at)
@@ -263,13 +264,14 @@ class Launcher:
             steps=[writer.analysis.step(record) for record in records],
         )
 
-    def _compare_warm_up(self, launch: Launch, workload: str, requests: RequestArray) -> None:
-        earlier = self._warm_ups.setdefault((workload, launch.round), {})
+    def _compare_warm_up(self, launch: Launch, workload: Workload, requests: RequestArray) -> None:
+        earlier = self._warm_ups.setdefault((workload.name, launch.round), {})
         for other, theirs in earlier.items():
             paired = {other, launch.entrant} in self._comparable
             for found in compare_requests([(theirs, requests)] if paired else []):
                 if found.unequal:
-                    self._warn(launch, f"{workload}, warm-up: {describe_unequal(other, launch.entrant, found)}")
+                    said = describe_unequal(other, launch.entrant, found, workload)
+                    self._warn(launch, f"{workload.name}, warm-up: {said}")
         earlier[launch.entrant] = requests
 
     def _warn(self, launch: Launch, warning: str) -> None:

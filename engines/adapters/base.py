@@ -89,6 +89,8 @@ class Adapter:
     """The flag that loads `lora_adapters`."""
     tokenizer_option: ClassVar[str | None] = None
     """The flag that takes the tokenizer from another repository than the model's."""
+    projector_option: ClassVar[str | None] = None
+    """The flag that names the file with which a GGUF model reads pictures."""
     hub_format: ClassVar[Literal["checkpoint", "gguf"] | None] = "checkpoint"
     """What deadheat downloads for its container, given a hub id. None if its models have names of another kind."""
     serves_gguf: ClassVar[bool] = False

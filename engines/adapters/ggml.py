@@ -49,6 +49,19 @@ def slot_warnings(slots: int, spec: EngineSpec) -> Iterator[str]:
         )
 
 
+def lacks_projector(spec: EngineSpec) -> bool:
+    """A model from a hub brings its own, if it has one."""
+    model = spec.model or ""
+    return bool(spec.demand.pictures) and model.startswith("/") and model.endswith(".gguf") and not spec.projector
+
+
+def projector_advice(how_to_name_it: str) -> str:
+    return (
+        "Requests carry pictures, and a GGUF model sees them only with its mmproj file. Put that in the model's "
+        f"folder, or name it with {how_to_name_it} in `args`. A model that has none reads only text."
+    )
+
+
 def spilled(what_it_did: str, on_purpose: str) -> EngineError:
     return EngineError(
         f"{what_it_did}, so its figures would be the CPU's. Check that this build can use the GPU, lower "

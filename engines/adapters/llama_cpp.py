@@ -6,7 +6,16 @@ from typing import Any
 
 from deadheat.engines.adapters.base import LORA_NOTE, Adapter, Expressed, Inexpressible, Launch, Loras, Options
 from deadheat.engines.adapters.diagnosis import Symptom, bad_argument, out_of_memory
-from deadheat.engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, cpu_build, fitted_slots, slot_warnings, spilled
+from deadheat.engines.adapters.ggml import (
+    FLASH_ATTENTION,
+    GGML_TYPES,
+    cpu_build,
+    fitted_slots,
+    lacks_projector,
+    projector_advice,
+    slot_warnings,
+    spilled,
+)
 from deadheat.engines.common.evidence import Evidence, Reading, as_int, dig
 from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.llama_cpp import LlamaCppDialect
@@ -50,9 +59,11 @@ class LlamaCpp(Adapter):
         "--device": ("-dev",),
         "--api-key": ("LLAMA_API_KEY",),
         "--lora": ("--lora-scaled",),
+        "--mmproj": ("-mm", "LLAMA_ARG_MMPROJ", "--mmproj-url", "-mmu", "LLAMA_ARG_MMPROJ_URL"),
     }
     api_key_option = "--api-key"
     lora_option = "--lora"
+    projector_option = "--mmproj"
     hub_format = "gguf"
     serves_gguf = True
     own_variables = ("LLAMA_*", "GGML_*")
@@ -76,6 +87,9 @@ class LlamaCpp(Adapter):
     def launch(self, spec: EngineSpec, site: Site) -> Launch:
         model = spec.model or ""
         device: Options = {"--gpu-layers": 999} if spec.gpus else {"--device": "none"}
+        projector: Options = {"--mmproj": spec.projector} if spec.projector else {}
+        if spec.demand.pictures and not spec.gpus:
+            device["--no-mmproj-offload"] = ()  # --device does not reach it.
         return Launch(
             essential={
                 "--model" if PurePath(model).is_absolute() else "--hf-repo": model,
@@ -83,7 +97,7 @@ class LlamaCpp(Adapter):
                 "--host": site.host,
                 "--port": site.port,
             },
-            options=device | {"--metrics": (), "LLAMA_CACHE": site.state_dir},
+            options=device | projector | {"--metrics": (), "LLAMA_CACHE": site.state_dir},
         )
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
@@ -129,6 +143,8 @@ class LlamaCpp(Adapter):
             )
         if "tools" in spec.demand.features and self.given("--no-jinja", spec) is not None:
             yield "Requests carry tools, which llama.cpp refuses under --no-jinja. Remove it from `args`."
+        if lacks_projector(spec) and not self.given("--mmproj", spec):
+            yield projector_advice("--mmproj PATH")
         for name, source in (spec.settings.lora_adapters or {}).items():
             if not PurePath(source).is_absolute():
                 yield (
@@ -158,6 +174,8 @@ class LlamaCpp(Adapter):
     def explain(self, error_kind: str, message: str, spec: EngineSpec) -> str | None:
         if "exceeds the available context size" in message:
             return "A request is longer than one slot's context. Raise `max_context`, or shorten the workload."
+        if "provide the mmproj" in message:
+            return projector_advice("--mmproj PATH")
         if "requires --jinja" in message:
             return "llama.cpp takes tools only with the model's own template. Start it with --jinja."
         return None

@@ -9,7 +9,16 @@ from typing import Any
 
 from deadheat.engines.adapters.base import Adapter, Expressed, Inexpressible, Launch, Loras, OfficialClient
 from deadheat.engines.adapters.diagnosis import Symptom, out_of_memory
-from deadheat.engines.adapters.ggml import FLASH_ATTENTION, GGML_TYPES, cpu_build, fitted_slots, slot_warnings, spilled
+from deadheat.engines.adapters.ggml import (
+    FLASH_ATTENTION,
+    GGML_TYPES,
+    cpu_build,
+    fitted_slots,
+    lacks_projector,
+    projector_advice,
+    slot_warnings,
+    spilled,
+)
 from deadheat.engines.common.evidence import Evidence, Reading, as_int, dig
 from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.ollama import CHAT_OPTIONS, OllamaGenerate
@@ -61,6 +70,7 @@ class Ollama(Adapter):
     def launch(self, spec: EngineSpec, site: Site) -> Launch:
         modelfile = [
             f"FROM {spec.model}",
+            *([f"FROM {spec.projector}"] if spec.projector and not _names_a_file(spec) else []),
             *(f"PARAMETER {name} {value}" for name, value in _NEUTRAL_SAMPLING.items()),
             *spec.args,  # The last value of a parameter holds.
         ]
@@ -105,6 +115,8 @@ class Ollama(Adapter):
                 "Ollama's server takes no flags. Its `args` are lines of a Modelfile, such as "
                 '"PARAMETER num_thread 4"; the server is set through `env`.'
             )
+        if lacks_projector(spec) and not _names_a_file(spec):
+            yield projector_advice('"FROM PATH"')
 
     def refusals(self, spec: EngineSpec) -> Iterator[str]:
         if spec.demand.loras:
@@ -135,7 +147,8 @@ class Ollama(Adapter):
         stem = PurePath(spec.model or "").name.removesuffix(".gguf")
         # Launches that share a machine share its store of models, so each Modelfile needs a name of its own.
         # The name is published, so the digest is too short to tell much of the Modelfile.
-        digest = blake2b(repr((spec.model, spec.args)).encode(), digest_size=2).hexdigest()
+        files = (spec.model, spec.projector) if spec.projector else spec.model
+        digest = blake2b(repr((files, spec.args)).encode(), digest_size=2).hexdigest()
         return spec.served_name or f"deadheat-{re.sub(r'[^a-z0-9.]+', '-', stem.lower())[:60]}-{digest}"
 
     def explain(self, error_kind: str, message: str, spec: EngineSpec) -> str | None:
@@ -176,3 +189,7 @@ class Ollama(Adapter):
             },
             warnings=tuple(warnings),
         )
+
+
+def _names_a_file(spec: EngineSpec) -> bool:
+    return any(line.upper().startswith("FROM ") for line in spec.args)

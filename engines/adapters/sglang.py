@@ -127,6 +127,7 @@ class Sglang(Adapter):
                 "SGLANG_CACHE_DIR": site.state_dir,
                 **self._on_loopback(spec, site),
                 **self._cuda_graphs(spec),
+                **({"--enable-multimodal": ()} if spec.demand.pictures else {}),  # It is off for Gemma 3 and others.
             },
         )
 

@@ -143,6 +143,7 @@ class Vllm(Adapter):
     def launch(self, spec: EngineSpec, site: Site) -> Launch:
         model = spec.model or ""
         is_lora = spec.served_name in (spec.settings.lora_adapters or {})
+        pictures = [demand.pictures.number for demand in spec.demand.pictures]  # Older releases take only one.
         return Launch(
             # Old images start another server, but hold this one too.
             entrypoint=self.program if _is_old(spec) else (),
@@ -160,6 +161,7 @@ class Vllm(Adapter):
                 **workers_on_loopback(spec),
                 "VLLM_HTTP_TIMEOUT_KEEP_ALIVE": 3600,  # Our connections are opened ahead of their requests.
                 "VLLM_CACHE_ROOT": site.state_dir,
+                **({"--limit-mm-per-prompt": json.dumps({"image": max(pictures)})} if pictures else {}),
             },
         )
 

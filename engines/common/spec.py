@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from deadheat.engines.common.settings import Settings
 from deadheat.loadgen.common.endpoint import Endpoint
 from deadheat.loadgen.common.errors import DeadheatError
+from deadheat.loadgen.common.pictures import Pictures
 from deadheat.loadgen.common.request import Api
 
 USUAL_MEMORY_SHARE = 0.9
@@ -17,6 +18,14 @@ RuntimeName = Literal["docker", "process", "endpoint"]
 
 class EngineError(DeadheatError):
     """One engine could not be started or reached. The race goes on without it."""
+
+
+class PictureDemand(NamedTuple):
+    """One of a workload's heaviest requests with pictures."""
+
+    api: Api
+    pictures: Pictures
+    other_tokens: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,11 +50,14 @@ class RequiredLimits:
     ignore_eos: bool = False
     loras: frozenset[str] = frozenset()
     """The names of the LoRA adapters that requests ask for."""
+    pictures: frozenset[PictureDemand] = frozenset()
+    """The counts of tokens above leave pictures out."""
 
     @property
     def context_tokens(self) -> int:
         """A context that holds any request, with room for a chat template and another tokenizer's count."""
-        return math.ceil((self.request_tokens * 1.05 + 256) / 256) * 256
+        for_pictures = max((demand.pictures.room for demand in self.pictures), default=0)
+        return math.ceil((self.request_tokens * 1.05 + for_pictures + 256) / 256) * 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +85,8 @@ class EngineSpec:
     model_config: dict[str, Any] = field(default_factory=dict, repr=False)
     """The model's config.json. Empty if it has none, or that was not found."""
     footprint: Footprint | None = None
+    projector: str | None = None
+    """If requests carry pictures: the file that reads them for a GGUF model, where one was found beside it."""
     cpus: tuple[int, ...] = ()
     """Cores to pin the engine to; none means all."""
     args: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def assemble(adapter: Adapter, spec: EngineSpec, site: Site) -> Recipe:
         *(download_for(name, None, "checkpoint") for name in add_ons),
         download_for(tokenizer, adapter.given("--tokenizer-revision", spec) or sent.get("revision"), "tokenizer"),
     ]
+    projector = (adapter.projector_option and adapter.given(adapter.projector_option, spec)) or spec.projector or ""
+    files = (spec.model or "", *add_ons, tokenizer, projector)
     own = (*adapter.own_variables, *adapter.flags.values())
     is_own_image = spec.image in (None, adapter.image)
     return Recipe(
@@ -48,7 +51,7 @@ def assemble(adapter: Adapter, spec: EngineSpec, site: Site) -> Recipe:
         conda=None if spec.conda is None else spec.conda or adapter.conda_packages(spec),
         pip=None if spec.pip is None else spec.pip or adapter.pip_packages,
         without_docker=_without_docker(adapter, spec),
-        local_paths=tuple(path for path in map(Path, (spec.model or "", *add_ons, tokenizer)) if path.is_absolute()),
+        local_paths=tuple(path for path in map(Path, files) if path.is_absolute()),
         model_download=_model_download(adapter, spec, revision),
         other_downloads=tuple(filter(None, others)) if adapter.hub_format == "checkpoint" else (),
         withheld=tuple(name for name in sorted(os.environ) if any(fnmatchcase(name, pattern) for pattern in own)),
@@ -79,4 +82,5 @@ def _model_download(adapter: Adapter, spec: EngineSpec, revision: str | None) ->
     if not adapter.hub_format:
         return None
     format: Format = "mistral" if adapter.given("--load-format", spec) == "mistral" else adapter.hub_format
-    return download_for(spec.model or "", revision, format, gguf=adapter.given("--hf-file", spec) or "")
+    download = download_for(spec.model or "", revision, format, gguf=adapter.given("--hf-file", spec) or "")
+    return download and replace(download, with_projector=bool(spec.demand.pictures))

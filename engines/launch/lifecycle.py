@@ -20,6 +20,7 @@ from deadheat.engines.launch.preview import example_recipe, learn_secrets, previ
 from deadheat.engines.launch.readiness import Refusal, Wait
 from deadheat.engines.launch.running import RunningEngine
 from deadheat.engines.launch.suitability import machine_obstacles, open_questions
+from deadheat.engines.launch.vision import try_pictures
 from deadheat.engines.model import hub
 from deadheat.engines.runtimes import ports, runtime_for
 from deadheat.engines.runtimes.base import Recipe
@@ -109,6 +110,7 @@ def launched(
             engine.warnings[:0] = planned.warnings
             if probed:
                 try_features(engine, spec, probed)
+                try_pictures(engine, spec)
             yield engine
     except EngineError as error:
         raise EngineError(redact(str(error))) from None
@@ -184,8 +186,9 @@ def _started(
     site = site_for(adapter, spec, runtime.listen_host, *ports.choose(spec.port))
     recipe = assemble(adapter, spec, site)
     if fetched and fetched.model_file:
-        redact.allow(fetched.model_file)
+        redact.allow(fetched.model_file, fetched.projector)
         by_path = replace(spec, model=fetched.model_file, served_name=adapter.served_name(spec))
+        by_path = replace(by_path, projector=fetched.projector)
         recipe = replace(recipe, args=assemble(adapter, by_path, site).args)
     key = _api_key(adapter, spec, recipe)
     redact.add(key)

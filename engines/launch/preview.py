@@ -11,6 +11,7 @@ from deadheat.engines.common.spec import EngineSpec
 from deadheat.engines.launch.assembly import assemble, site_for
 from deadheat.engines.launch.features import inexpressible_options
 from deadheat.engines.launch.suitability import model_obstacles
+from deadheat.engines.launch.vision import picture_problems
 from deadheat.engines.runtimes import runtime_for
 from deadheat.engines.runtimes.base import Recipe
 from deadheat.loadgen.common.harmless import Hide, screen_args, screen_json, screen_table
@@ -37,6 +38,7 @@ def preview(adapter: Adapter, spec: EngineSpec) -> Preview:
     ]
     warnings += adapter.warnings(spec)
     problems = [*_context_problems(spec), *adapter.refusals(spec), *inexpressible_options(adapter, spec.demand)]
+    problems += picture_problems(adapter, spec)
     if not spec.is_relaunched:
         command = spec.endpoint.address(adapter.dialect(adapter.apis[0], {}).path) if spec.endpoint else ""
         if not spec.endpoint:

@@ -58,6 +58,7 @@ class RunningEngine:
     settings: list[SettingOutcome] = field(default_factory=list)
     facts: dict[str, str | int | float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    picture_tokens: dict[str, int] = field(default_factory=dict)
 
     @property
     def address(self) -> str:

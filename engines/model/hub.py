@@ -10,6 +10,7 @@ from typing import Any, Literal
 from deadheat.engines.common import disk
 from deadheat.engines.common.cache import hub_cache_dir, hub_repo_dir
 from deadheat.engines.common.spec import EngineError
+from deadheat.engines.model.projector import choose_projector
 
 Format = Literal["checkpoint", "mistral", "gguf", "tokenizer"]
 
@@ -29,6 +30,7 @@ class Download:
     format: Format
     gguf: str = ""
     """A quantization or a file's name. Empty for the one that llama.cpp would pick."""
+    with_projector: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,9 @@ def _missing(download: Download, commit: str, sizes: dict[str, int]) -> dict[str
 def needed(download: Download, names: Collection[str]) -> list[str]:
     """Those of a repository's files that an engine reads. None of them if it has no weights to load."""
     if download.format == "gguf":
-        return _gguf_shards(download.gguf, names)
+        shards = _gguf_shards(download.gguf, names)
+        projector = download.with_projector and shards and choose_projector(shards[0], names)
+        return [*shards, projector] if projector else shards
     paths = (path for path in map(PurePosixPath, sorted(names)) if _LOADED_FOLDER.fullmatch(str(path.parent)))
     loaded = [str(path) for path in paths if not _FROM_TRAINING.match(path.name)]
     beside = [name for name in loaded if _BESIDE_WEIGHTS.fullmatch(name)]

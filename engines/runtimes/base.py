@@ -52,6 +52,7 @@ class Fetched(NamedTuple):
     was_present: bool
     model_file: str | None
     """Where the engine finds its model, if that is one file of a repository and so has no hub id."""
+    projector: str | None = None
 
 
 class Runtime(ABC):

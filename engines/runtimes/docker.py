@@ -133,13 +133,16 @@ class Container(Runtime):
 
     def download(self, recipe: Recipe, on_status: Callable[[str], None]) -> Fetched | None:
         snapshots = {download: hub.fetch(download, on_status) for download in recipe.downloads}
-        model_file = None
+        model_file = projector = None
         if model := recipe.model_download:
             commit, files = snapshots[model].commit, snapshots[model].files
             self.facts["model_commit"] = commit
             if model.format == "gguf":
-                model_file = f"{_HUB_CACHE}/{hub_repo_dir(model.repo).name}/snapshots/{commit}/{files[0]}"
-        return Fetched(all(each.was_present for each in snapshots.values()), model_file) if snapshots else None
+                folder = f"{_HUB_CACHE}/{hub_repo_dir(model.repo).name}/snapshots/{commit}"
+                model_file = f"{folder}/{files[0]}"
+                projector = f"{folder}/{files[-1]}" if "mmproj" in files[-1].lower() else None
+        was_present = all(each.was_present for each in snapshots.values())
+        return Fetched(was_present, model_file, projector) if snapshots else None
 
     def start(self, recipe: Recipe, log: EngineLog) -> None:
         from docker.types import LogConfig, Ulimit

@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Thread
 
 from deadheat.engines.telemetry.start_log import StartLog
+from deadheat.loadgen.common.pictures import without_pictures
 from deadheat.loadgen.common.redaction import Redactor
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -48,7 +49,7 @@ class EngineLog:
         """Reads on when the disk is full, since an engine whose output nobody reads blocks, or dies of SIGPIPE."""
         gap = b""
         for lines in filter(None, _whole_lines(chunks)):
-            text = plain_text(lines)
+            text = without_pictures(plain_text(lines))
             if self._starting:
                 self._start.append((time.monotonic(), text))
             else:

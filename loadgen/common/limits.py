@@ -15,6 +15,11 @@ ROUNDS = 1000
 SECONDS = 7 * 86_400
 PROMPT_TOKENS = 2_000_000
 CAP_TOKENS = 2**31 - 1  # the most that a recording holds
+PICTURES = 32  # in one request
+PICTURE_SIDE = 8192
+PICTURE_BYTES = 8 * MIB  # of one request's, as they are sent
+MADE_UP_SIDE = 4096
+MADE_UP_PIXELS = MADE_UP_SIDE**2  # in one request
 
 _OTHER_FILES = 96  # spare connections, pipes and libraries
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from deadheat.loadgen.common.pictures import picture_urls, without_pictures
 from deadheat.loadgen.common.request import Request
 
 LEFT_OUT = "[prompt]"
@@ -14,6 +15,8 @@ _TEXT_FIELD = re.compile(r"""((\\?["'])(?:content|prompt|inputs)\2: ?(\\?["']))(
 
 
 def without_request(message: str, request: Request) -> str:
+    if request.pictures:
+        message, request = without_pictures(message, picture_urls(request.messages)), request.text_only()
     forms = {form for text in _texts(request.prompt) for form in (text, repr(text)[1:-1], *_in_json(text))}
     message = _without_stretches(without_text_fields(message), "\0".join(forms))
     for form in forms:

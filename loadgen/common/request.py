@@ -48,6 +48,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     # A field that is UNSET is left out of the digest, which so stays the same from one release to the next.
     inputs: tuple[str, ...] | UnsetType = UNSET
     """The texts to embed, or the documents to rank against the query in `prompt`."""
+    pictures: tuple[str, ...] | UnsetType = UNSET
+    """A name for each picture in `prompt`, which is equal exactly when the pictures are."""
 
     @property
     def messages(self) -> list[Message]:
@@ -55,4 +57,13 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
 
     def digest(self) -> int:
         """Equal for two engines exactly when they were asked the same thing."""
-        return int.from_bytes(blake2b(msgspec.msgpack.encode(self), digest_size=8).digest())
+        return int.from_bytes(blake2b(msgspec.msgpack.encode(self.text_only()), digest_size=8).digest())
+
+    def text_only(self) -> "Request":
+        """With the pictures' names and places, and not their megabytes, which would hold up the next send."""
+        return msgspec.structs.replace(self, prompt=list(map(_text_only, self.messages))) if self.pictures else self
+
+
+def _text_only(message: Message) -> Message:
+    parts = message["content"]
+    return message | {"content": [part.get("text") for part in parts]} if isinstance(parts, list) else message

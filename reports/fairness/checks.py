@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from deadheat.reports import units
+from deadheat.reports.fairness import pictures
 from deadheat.reports.fairness.pairing import MeanLengths, Sent, by_entrant, compare_work
 from deadheat.reports.fairness.rivals import count_alike, work_pairs
 from deadheat.reports.metrics import parse_targets
 from deadheat.reports.steps.bracket import bracket, curve, is_sure
 from deadheat.reports.steps.targets import requests_for
-from deadheat.reports.store.run import Entrant, Workload
+from deadheat.reports.store.run import Entrant, Launch, Workload
 from deadheat.reports.store.summary import FLAGS, Check, Step
 
 # A check that fails when any step has the flag: its name, the flag, what passing means, and the advice.
@@ -49,12 +50,17 @@ _FLAG_CHECKS = [
 
 
 def run_checks(
-    workload: Workload, entrants: Sequence[Entrant], steps: Sequence[Step], groups: Sequence[Sequence[Sent]]
+    workload: Workload,
+    entrants: Sequence[Entrant],
+    steps: Sequence[Step],
+    groups: Sequence[Sequence[Sent]],
+    launches: Sequence[Launch] = (),
 ) -> list[Check]:
     """`steps` are the workload's complete steps, and `groups` those that pair up."""
     checks = [
         *_same_traffic(workload, steps, groups),
-        *_same_work(workload, entrants, groups),
+        *_same_work(workload, entrants, groups, launches),
+        *pictures.pictures_counted(workload, steps, launches),
         *_enough_requests(workload, steps),
     ]
     for name, flag, fine, advice in _FLAG_CHECKS:
@@ -82,16 +88,22 @@ def _same_traffic(workload: Workload, steps: Sequence[Step], groups: Sequence[Se
         )
 
 
-def _same_work(workload: Workload, entrants: Sequence[Entrant], groups: Sequence[Sequence[Sent]]) -> Iterator[Check]:
+def _same_work(
+    workload: Workload, entrants: Sequence[Entrant], groups: Sequence[Sequence[Sent]], launches: Sequence[Launch]
+) -> Iterator[Check]:
     records, sent = {entrant.id: entrant for entrant in entrants}, by_entrant(groups)
-    compared = {}
+    compared, unequal = {}, {}
     for first, second in work_pairs([entrant for entrant in entrants if entrant.id in sent]):
         alike, lengths = count_alike(records[first], records[second]), compare_work(sent[first], sent[second])
         compared[first, second] = [found for found in lengths if alike or found.what != "prompt"]
-    unequal = {pair: [found for found in lengths if found.unequal] for pair, lengths in compared.items()}
-    for pair, lengths in unequal.items():
-        if lengths:
-            message = " ".join(describe_unequal(*pair, found) for found in lengths)
+        tiling = [*pictures.unequal_tiling(workload, launches, first, second)] if alike else []
+        unequal[first, second] = tiling + [
+            describe_unequal(first, second, found, workload)
+            for found in compared[first, second]
+            if found.unequal and not (tiling and found.what == "prompt")
+        ]
+    for pair, sentences in unequal.items():
+        if message := " ".join(sentences):
             yield Check(name="same_work", workload=workload.name, passed=False, message=message, entrants=[*pair])
     if any(compared.values()) and not any(unequal.values()):
         message = "On the same requests, no prompt or output length differs by over 5% beyond sampling error."
@@ -117,12 +129,13 @@ def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Chec
     yield Check(name="samples", workload=workload.name, passed=not faulty, message=message, entrants=faulty)
 
 
-def describe_unequal(first: str, second: str, found: MeanLengths) -> str:
+def describe_unequal(first: str, second: str, found: MeanLengths, workload: Workload) -> str:
     if found.what == "prompt":
+        otherwise = f". {pictures.ADVICE}" if workload.pictures else ', or use api = "completions".'
         return (
             f"Unequal work: on the same {found.requests} requests {first} counted {found.first:,.0f} prompt "
             f"tokens each and {second} {found.second:,.0f}. Give both the same chat template and system "
-            'prompt, or use api = "completions".'
+            f"prompt{otherwise}"
         )
     return (
         f"Unequal work: on the same {found.requests} requests {first} wrote {found.first:,.0f} tokens each "

@@ -49,7 +49,9 @@ def compare_hosted(
         tokens = supplies[name].tokens if name in raced else tokens_of_traffic([*supplies.values()])
         demand = workload.peak_requests_per_s
         found = HostedBill(name=name, workload=workload.name, prices=prices, tokens=tokens, requests_per_s=demand)
-        if tokens:
+        if workload.pictures and name not in raced:  # Each API has its own count of a picture's tokens.
+            found.tokens, found.reason_code = None, "pictures"
+        elif tokens:
             rate = monthly_at_one_a_second(prices, tokens)
             found.monthly = demand and demand * rate
             _add_break_even(found, rate, rented)

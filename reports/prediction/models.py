@@ -28,11 +28,14 @@ def add_timing_models(
 ) -> dict[str, list[Sample]]:
     """Returns the samples of each entrant whose model can be relied on."""
     sound = {}
+    with_pictures = {workload.name for workload in summary.workloads if workload.pictures}
     for entrant in _worth_a_model(summary):
         steps = [step for step in (*timing_steps, *summary.steps) if step.entrant == entrant.id and has_streams(step)]
-        samples = [sample for sample in map(sample_of, _choose(steps, entrant)) if len(sample.stretches)]
+        of_text = [step for step in steps if step.workload not in with_pictures]
+        samples = [sample for sample in map(sample_of, _choose(of_text, entrant)) if len(sample.stretches)]
         if not samples:
-            summary.timing_doubts.append(Doubt(entrant=entrant.id, code=_why_none(entrant, steps)))
+            code = "pictures" if with_pictures and not of_text else _why_none(entrant, of_text)
+            summary.timing_doubts.append(Doubt(entrant=entrant.id, code=code))
             continue
         launch = next(
             launch for launch in (*summary.launches, *summary.controls) if launch.id == samples[0].step.launch

@@ -37,6 +37,7 @@ def efficiency(
     gpu_s = gpus * (window_ns[1] - window_ns[0]) / 1e9
     may_hit = workload.shares_prefixes and entrant.settings.get("prefix_caching") is not False
     prefill_known = not may_hit or not np.isnan(served["cached_tokens"]).all()
+    prefill_known = prefill_known and not workload.pictures  # The shape leaves out the part that reads them.
     passes_known = shape.shards == gpus and not shape.speculative
     return Efficiency(
         flops_share=_share(_arithmetic_s(work, shape, card), gpu_s) if prefill_known else None,

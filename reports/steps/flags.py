@@ -109,5 +109,6 @@ def _prompt_rewritten(ok: RequestArray, exact: bool) -> bool:
 def _cached(ok: RequestArray) -> bool:
     """The head of the chat template is the same for every request, so hits on it are no fault."""
     template = np.clip(np.nan_to_num(ok["prompt_tokens"] - ok["prompt_tokens_sent"]), 0, 64)
+    template[np.isnan(ok["prompt_tokens_sent"])] = 64  # With pictures or tools, we have no count to tell its length by.
     beyond = np.nansum(np.maximum(ok["cached_tokens"] - template - 2, 0))
     return bool(beyond > 0.1 * np.nansum(ok["prompt_tokens"]))

@@ -102,7 +102,7 @@ class HostedBill(msgspec.Struct, kw_only=True):
     break_even_entrant: str | None = None
     stays_cheaper_from_requests_per_s: float | None = None
     """Each further copy is paid for whole, which can put the API ahead again. From this demand on, it cannot."""
-    reason_code: Literal["no_token_counts", "no_rival", "always_cheaper", "cheaper_so_far"] | None = None
+    reason_code: Literal["no_token_counts", "no_rival", "always_cheaper", "cheaper_so_far", "pictures"] | None = None
     """Why there is no break-even. It is `cheaper_so_far` if a copy may serve enough more to make one."""
     is_estimate: bool = False
     """Whether the comparison rests on an estimate of what a copy serves."""

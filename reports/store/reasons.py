@@ -153,6 +153,10 @@ _WORDS = {
     # An invalid verdict
     "unequal_work": ("they did unequal work", f"Do what the failed check advises, {_AGAIN}."),
     "unequal_lengths": ("they did unequal work: {what}", f"Lower output_tokens until both reach it, {_AGAIN}."),
+    "unequal_tiling": (
+        "they did unequal work: with the same pictures, the servers counted {first:,} and {second:,} tokens",
+        f"Set them to tile pictures alike, {_AGAIN}.",
+    ),
     "other_traffic": ("they were not sent the same requests", "Race again, and leave the files unchanged meanwhile."),
     "less_accurate": (
         "{entrant} answers worse on {task}, so it cannot win",

@@ -103,6 +103,8 @@ class Workload(msgspec.Struct, kw_only=True):
     synthetic: bool = True
     shares_prefixes: bool = False
     """Whether cache hits were asked for."""
+    pictures: list[str] = []
+    """Those of its heaviest requests, such as "1 picture of 512 × 512". Empty if it sends only text."""
     tokenizer: str | None = None
     """None: our own prompt lengths are approximate."""
     notes: list[str] = []
@@ -217,6 +219,8 @@ class Launch(msgspec.Struct, kw_only=True):
     """True for a launch after the last round of a race with a budget. It draws the curves, and decides nothing."""
     timing_s: float = 0.0
     """What its timing steps took of the budget."""
+    picture_tokens: dict[str, int] = {}
+    """What the workloads' `pictures` added to the server's count of a prompt, in a request before the steps."""
 
     def __post_init__(self) -> None:
         # Older folders state only a running server's addresses, in place of a command.

@@ -13,7 +13,7 @@ Span = tuple[float, float]
 Cause = Literal["decoding", "prefill", "scheduling", "price"]
 DoubtCode = Literal[
     "no_steps", "no_such_step", "unfitted", "bursts", "replicas", "too_few_steps", "poor_fit", "unreported_cache",
-    "other_lengths", "other_target", "more_sequences", "unknown_cache_size",
+    "other_lengths", "other_target", "more_sequences", "unknown_cache_size", "pictures",
 ]  # fmt: skip
 
 

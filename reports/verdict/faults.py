@@ -8,6 +8,8 @@ from statistics import fmean
 from deadheat.engines.common.settings import SettingOutcome, differs
 from deadheat.reports import units
 from deadheat.reports.fairness.pairing import TOLERATED_DIFFERENCE
+from deadheat.reports.fairness.pictures import differ, tokens_by_entrant
+from deadheat.reports.steps.costs import request_tokens
 from deadheat.reports.steps.counting import DISTURBANCES
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.summary import INTACT_FILES, Step
@@ -76,7 +78,7 @@ def unrankable(by_run: Mapping[str, Side]) -> Reason | None:
 def unequal_terms(first: Side, second: Side) -> Reason | None:
     """Whether they were sent other requests or did other work, which spoils a comparison whoever is ahead."""
     if first.summary is not second.summary:
-        return _unequal_lengths(first.deciding, second.deciding)
+        return _unequal_pictures(first, second) or _unequal_lengths(first.deciding, second.deciding)
     names = {first.name, second.name}
     for check in first.summary.checks:
         if check.name in SPOILING_CHECKS and check.workload == first.workload.name and names <= set(check.entrants):
@@ -144,6 +146,18 @@ def _less_accurate(side: Side, rival: Side | None) -> Reason | None:
         for name, task in product(names, side.summary.tasks):
             if task.kind == "graded" and (name, task.name) not in scored:
                 return Reason("answers_lost", {"entrant": name, "task": task.name})
+    return None
+
+
+def _unequal_pictures(first: Side, second: Side) -> Reason | None:
+    """We have no count of a prompt with pictures to hold each server's against, so theirs are compared directly."""
+    for pictures in first.workload.pictures:
+        ours, theirs = (tokens_by_entrant(pictures, side.launches).get(side.name) for side in (first, second))
+        if not (ours and theirs):  # A bare race asks for no such counts.
+            prompts = (request_tokens(side.deciding) for side in (first, second))
+            ours, theirs = (round(tokens.prompt) if tokens else None for tokens in prompts)
+        if ours and theirs and differ(ours, theirs):
+            return Reason("unequal_tiling", {"first": ours, "second": theirs})
     return None
 
 

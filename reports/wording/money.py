@@ -73,6 +73,8 @@ def of_same_cost(bills: Collection[Bill]) -> Iterator[str]:
 
 
 def of_hosted(found: HostedBill, summary: Summary) -> str:
+    if found.reason_code == "pictures":
+        return f"{found.name} has no bill, as each API counts a picture's tokens in its own way. Race it to get one."
     if not found.tokens:
         return f"{found.name} has no bill, as no server counted the tokens of a successful request."
     said = []

@@ -17,6 +17,7 @@ _DOUBTS: dict[DoubtCode, str] = {
     "bursts": "{entrant} has no timing model, as its tokens came several at a time. A buffering proxy, speculation or "
     "hidden reasoning hides the engine's iterations.",
     "replicas": "{entrant} has no timing model, as its replies came from several copies. Race one copy.",
+    "pictures": "{entrant} has no timing model for requests with pictures, as the model has no cost for a picture.",
     "too_few_steps": "{entrant}'s timing model could not be checked, as that takes steps at {needed} or more different "
     "loads or lengths.",
     "poor_fit": "{entrant}'s timing model fits badly: on steps that it was not fitted to, its {field} was typically "

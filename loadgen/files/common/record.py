@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.limits import MIB
+from deadheat.loadgen.common.pictures import without_pictures
 
 PLAIN_TEXT = "line of text"
 """The one field of a record that is only a string."""
@@ -31,7 +32,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def shown(value: object) -> str:
-    text = repr(value)
+    text = without_pictures(repr(value))
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 

@@ -11,6 +11,7 @@ from deadheat.loadgen.common.request import Message
 from deadheat.loadgen.files.common.fields import Fields
 from deadheat.loadgen.files.common.packed_cells import passages_in, unpacked
 from deadheat.loadgen.files.common.record import PLAIN_TEXT, Record, Unusable, key, listed, shown
+from deadheat.loadgen.files.prompts import picture_places
 from deadheat.loadgen.files.prompts.messages import from_openai, from_sharegpt, is_openai, is_sharegpt
 from deadheat.loadgen.files.prompts.rows import with_system
 from deadheat.loadgen.files.prompts.sampling import Sampling, sampling_of
@@ -20,7 +21,7 @@ _TEXTS = ("prompt", "question", "instruction", "query", "input", "text")
 _SYSTEMS = ("system", "system_prompt", "system_message", "instructions")
 _CONTEXTS = ("context", "contexts", "retrievedcontexts", "document", "documents", "passage", "passages")
 _HISTORIES = ("history", "chat_history")
-_MEDIA = ("image", "images", "image_url", "audio", "audios", "video", "videos")
+_MEDIA = ("audio", "audios", "video", "videos")
 _SETTINGS = ("extra_body", "sampling_params", "params", "parameters")
 _ROUTES_THAT_GENERATE = ("/completions", "/responses", "/messages")
 _REPLY_WORDS = re.compile(
@@ -50,9 +51,12 @@ def dialogue_of(record: Record, columns: Sequence[str]) -> Dialogue:
     batched, record = request is not None, request or record
     fields = Fields(_with_settings_lifted(record))
     names = [record.require([column], ADVICE) for column in columns] or _prompt_fields(fields)
+    names, pictures = _take_pictures(fields, names, chosen=bool(columns))
     layout, messages = _messages(fields, names, chosen=bool(columns))
     if not any(message["role"] == "user" for message in messages):
         raise Unusable("no user turn")
+    if pictures:
+        picture_places.place_pictures(messages, pictures)
     if not columns:
         if media := fields.find(*_MEDIA):
             raise Unusable(f"content other than text in `{media}`, which `column` would leave out")
@@ -124,6 +128,16 @@ def _prompt_fields(fields: Fields) -> list[str]:
     field = fields.find(*_LISTS) or fields.record.require([*PROMPT_FIELDS, PLAIN_TEXT], ADVICE)
     subject = fields.find("input") if key(field) == "instruction" else None
     return [field, subject] if subject else [field]
+
+
+def _take_pictures(fields: Fields, names: list[str], chosen: bool) -> tuple[list[str], list[object]]:
+    """The fields that are left for the text, and the pictures. With `column`, those of the fields that it names."""
+    named = [name for name in names if key(name) in map(key, picture_places.FIELDS)]
+    if named == names:
+        return names, []
+    cells = [unpacked(fields.take(name)) for name in (named if chosen else picture_places.FIELDS)]
+    pictures = [given for cell in cells if cell for given in picture_places.each_given(cell)]
+    return [name for name in names if name not in named], pictures
 
 
 def _messages(fields: Fields, names: list[str], chosen: bool) -> tuple[str, list[Message]]:

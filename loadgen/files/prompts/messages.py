@@ -1,12 +1,15 @@
 """Turns a file's messages into ones that OpenAI's chat API, and the templates behind it, accept."""
 
 from collections import defaultdict
+from itertools import groupby
 from typing import Any
 
 import msgspec
 
 from deadheat.loadgen.common.request import Message
 from deadheat.loadgen.files.common.record import Unusable, key, keyed
+from deadheat.loadgen.files.prompts.picture_places import Place, each_given, given_in, is_picture
+from deadheat.loadgen.files.prompts.rows import PICTURES
 
 _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
@@ -49,12 +52,15 @@ def _chat_messages(entry: dict[str, Any]) -> list[Message]:
     for block in content if isinstance(content, list) else ():
         kind = block.get("type") if isinstance(block, dict) else None
         blocks[kind if kind in ("tool_use", "tool_result", "thinking") else "text"].append(block)
-    text = text_of(blocks["text"] if isinstance(content, list) else content)
+    text, pictures = _text_and_pictures(blocks["text"]) if isinstance(content, list) else (text_of(content), [])
+    pictures[:0] = [Place(len(text), given) for given in each_given(entry.get("images") or [])]  # Ollama's layout
     results = [_result(block.get("content"), block.get("tool_use_id")) for block in blocks["tool_result"]]
-    if results and not text:
+    if results and not (text or pictures):
         return results
 
     message: Message = {"role": _role(entry.get("role")), "content": text}
+    if pictures and message["role"] != "user":
+        raise Unusable("a picture in a message that is not the user's")
     calls = entry.get("toolcalls") or entry.get("functioncall") or blocks["tool_use"]
     thoughts = "\n".join(text_of(block.get("thinking")) for block in blocks["thinking"])
     given = {
@@ -62,8 +68,19 @@ def _chat_messages(entry: dict[str, Any]) -> list[Message]:
         "tool_call_id": str(entry.get("toolcallid") or ""),
         "name": entry.get("name"),
         "reasoning_content": text_of(entry.get("reasoningcontent") or entry.get("reasoning") or thoughts),
+        PICTURES: pictures,
     }
     return [*results, message | {name: value for name, value in given.items() if value}]
+
+
+def _text_and_pictures(blocks: list[Any]) -> tuple[str, list[Place]]:
+    text, found = "", []
+    for are_pictures, run in groupby(blocks, is_picture):
+        if are_pictures:
+            found += [(len(text), given_in(block)) for block in run]
+        else:
+            text += text_of(list(run))
+    return text, [Place(len(text) - at, given) for at, given in found]
 
 
 def _result(content: object, call_id: object) -> Message:

@@ -8,8 +8,10 @@ from itertools import accumulate, islice
 
 import msgspec
 
+from deadheat.loadgen.common import limits
 from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.lengths import Lengths
+from deadheat.loadgen.common.pictures import Pictures
 from deadheat.loadgen.common.request import APIS, Api, Message
 from deadheat.loadgen.common.tokenizer import Tokenizer
 from deadheat.loadgen.files.common.reading import Tally
@@ -19,7 +21,8 @@ from deadheat.loadgen.files.common.unsent import Unsent
 from deadheat.loadgen.files.formats.read import read_records
 from deadheat.loadgen.files.formats.source import name_of
 from deadheat.loadgen.files.prompts.layouts import ADVICE, PROMPT_FIELDS, Dialogue, dialogue_of, replies_among
-from deadheat.loadgen.files.prompts.rows import MARKER_TOKENS, PromptFile, PromptRow, Turn
+from deadheat.loadgen.files.prompts.picture_reader import PictureReader
+from deadheat.loadgen.files.prompts.rows import MARKER_TOKENS, PICTURES, Picture, PromptFile, PromptRow, Turn
 
 _FEATURES = {"tools": "tools", "response_format": "json_schema"}
 _NEEDS_CHAT = 'but the completions API takes one text. Set api = "chat" (--api chat).'
@@ -40,6 +43,18 @@ class _Seen:
     encodings: set[str | None] = field(default_factory=set)
     rows: Counter[str] = field(default_factory=Counter)
     highest_temperature: float | None = None
+    pictures: dict[Pictures, int] = field(default_factory=dict)
+
+    def add_pictures(self, found: list[Picture], other_tokens: int) -> None:
+        largest = max(found, key=lambda picture: picture["width"] * picture["height"])
+        own = Pictures(len(found), largest["width"], largest["height"])
+        self.rows["with pictures"] += 1
+        # Pictures of mixed sizes are all taken for the largest, which says too much of what the text has left.
+        is_even = all((each["width"], each["height"]) == (own.width, own.height) for each in found)
+        self.pictures[own] = max(self.pictures.get(own, 0), other_tokens if is_even else 0)
+        most = max(self.pictures, key=lambda each: (each.number, each.width * each.height, each))
+        heaviest = max(self.pictures, key=lambda each: (each.number * each.width * each.height, each))
+        self.pictures = {each: self.pictures[each] for each in (most, heaviest)}
 
     def add(self, dialogue: Dialogue, row: PromptRow) -> None:
         self.layouts.add(dialogue.layout)
@@ -72,6 +87,8 @@ class _Seen:
             yield f"These fields are sent as the rows give them: {listed(sorted(sent))}."
         if unsent := sorted(self.unsent.characters):
             yield f"These fields are not sent: {listed(unsent)}."
+        if illustrated := self.rows["with pictures"]:
+            yield f"Pictures are sent with {illustrated:,} of the rows."
         if answered := self.rows["with replies"]:
             yield f"The assistant's last message is taken for the reply and not sent, in {answered:,} of the rows."
         if replaced := self.rows["with caps replaced"]:
@@ -94,12 +111,14 @@ def read_prompts(
     max_context: int | None = None,
     max_skipped: float | None = None,
     encoding: str | None = None,
+    reuse: bool = False,
 ) -> PromptFile:
     """Without `own_caps`, every reply has a length from `output_tokens`, whatever the file says."""
     if system and not APIS[api].carries_messages:
         raise InputError(f"`system` is a message of its own, {_NEEDS_CHAT}")
     tally, seen = Tally(name_of(source), max_context, max_skipped), _Seen()
     system_tokens = tokenizer.count(system or "")
+    picture_reader = PictureReader(source, untouched=reuse)
 
     def rows() -> Iterator[PromptRow]:
         wanted = Wanted([[column] for column in columns] or [PROMPT_FIELDS], ADVICE, plain_text=not columns)
@@ -108,12 +127,17 @@ def read_prompts(
                 dialogue = dialogue_of(record, columns)
                 row = _row(dialogue, turns, tokenizer, system_tokens, own_caps)
                 if not APIS[api].carries_messages and (not row.is_one_text or row.options.keys() & _FEATURES.keys()):
-                    raise record.error(f"this row has several messages, tools or a response format, {_NEEDS_CHAT}")
-                _measure(row, output_tokens, tally)
+                    raise record.error(
+                        f"this row has several messages, pictures, tools or a response format, {_NEEDS_CHAT}"
+                    )
+                pictures = _read_pictures(row, picture_reader)
+                longest = _measure(row, output_tokens, tally)
             except Unusable as reason:
                 tally.skipped.add(str(reason), record.place)
                 continue
             seen.add(dialogue, row)
+            if pictures:
+                seen.add_pictures(pictures, longest)
             seen.encodings.add(record.guessed_encoding)
             if seen.rows["in all"] == _EARLY_ROWS and not columns:
                 seen.refuse_if_most_is_unsent(name_of(source))
@@ -133,13 +157,15 @@ def read_prompts(
         rows_with_lengths=seen.rows["with lengths"],
         highest_temperature=seen.highest_temperature,
         notes=list(seen.notes()),
+        pictures=seen.pictures,
     )
 
 
 def _row(dialogue: Dialogue, turns: int, tokenizer: Tokenizer, system_tokens: int, own_caps: bool) -> PromptRow:
     ends, sampling = _request_ends(dialogue, turns), dialogue.sampling
     messages = dialogue.messages[: ends[-1]]
-    if any(messages[end - 1]["role"] == "user" and not messages[end - 1]["content"].strip() for end in ends):
+    asked = (messages[end - 1] for end in ends if messages[end - 1]["role"] == "user")
+    if any(not message["content"].strip() and PICTURES not in message for message in asked):
         raise Unusable("an empty prompt")
     tools = tokenizer.count(_as_json(sampling.options["tools"])) if "tools" in sampling.options else 0
     totals = list(accumulate((_tokens(message, tokenizer) for message in messages), initial=system_tokens + tools))
@@ -151,6 +177,19 @@ def _row(dialogue: Dialogue, turns: int, tokenizer: Tokenizer, system_tokens: in
         temperature=sampling.temperature,
         options=dict(sorted(sampling.options.items())),
     )
+
+
+def _read_pictures(row: PromptRow, reader: PictureReader) -> list[Picture]:
+    """Puts the pictures themselves in the row, in place of what the file gives for them."""
+    illustrated = [message for message in row.messages if PICTURES in message]
+    if sum(len(message[PICTURES]) for message in illustrated) > limits.PICTURES:
+        raise Unusable(f"over {limits.PICTURES} pictures")
+    for message in illustrated:
+        message[PICTURES] = [reader.read(place.given, place.before_end) for place in message[PICTURES]]
+    pictures = [picture for message in illustrated for picture in message[PICTURES]]
+    if sum(len(picture["head"]) + len(picture["tail"]) for picture in pictures) > limits.PICTURE_BYTES:
+        raise Unusable(f"pictures that come to over {limits.PICTURE_BYTES // limits.MIB} MiB as they are sent")
+    return pictures
 
 
 def _request_ends(dialogue: Dialogue, turns: int) -> list[int]:
@@ -181,10 +220,15 @@ def _as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _measure(row: PromptRow, output_tokens: Lengths, tally: Tally) -> None:
-    """Caps are drawn later, so a row must fit with the highest, also where a cap sizes a made-up reply."""
+def _measure(row: PromptRow, output_tokens: Lengths, tally: Tally) -> int:
+    """Caps are drawn later, so a row must fit with the highest, also where a cap sizes a made-up reply.
+
+    Returns the tokens of its longest request, with that cap.
+    """
     highest, usual = row.cap or output_tokens.high, row.cap or round(output_tokens.mean)
     made_up = [sum(message["content"] is None for message in row.messages[: turn.end]) for turn in row.turns]
-    tally.admit(MARKER_TOKENS + row.turns[-1].tokens + made_up[-1] * highest, highest)
+    longest = MARKER_TOKENS + row.turns[-1].tokens + made_up[-1] * highest
+    tally.admit(longest, highest)
     for turn, replies in zip(row.turns, made_up, strict=True):
         tally.add(turn.tokens + replies * usual, row.cap)
+    return longest + highest

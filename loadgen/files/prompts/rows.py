@@ -1,15 +1,29 @@
 """A prompt file once it is read. Load workers import this, so it must not import the readers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
+from deadheat.loadgen.common.pictures import Pictures
 from deadheat.loadgen.common.request import Message
 from deadheat.loadgen.files.common.reading import Reading
 from deadheat.loadgen.files.common.store import RowStore
 
 MARKER_TOKENS = 7  # Six words and a full stop.
+PICTURES = "pictures"
+"""The key under which a message lists its pictures, until a request is made of it."""
+
+
+class Picture(TypedDict):
+    before_end: int
+    """How many characters of the message's text follow it."""
+    name: str
+    width: int
+    height: int
+    head: str
+    tail: str
+    """Its data URL is the head, a stamp and the tail. One that is sent untouched is all head."""
 
 
 class Turn(msgspec.Struct, array_like=True):
@@ -55,6 +69,8 @@ class PromptFile:
     rows_with_lengths: int
     highest_temperature: float | None
     notes: list[str]
+    pictures: dict[Pictures, int]
+    """Those of the rows with the most pictures and with the largest, each with the row's other tokens."""
 
 
 def with_system(messages: list[Message], system: str | None) -> list[Message]:

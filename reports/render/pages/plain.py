@@ -35,6 +35,7 @@ class CheckWords(NamedTuple):
 
 CHECKS = {
     "same_traffic": CheckWords("All got the same requests", "The entrants got different requests"),
+    "picture_tokens": CheckWords("The pictures' tokens were counted", "A server did not count the pictures' tokens"),
     "same_work": CheckWords("All read and wrote as much", "The entrants did unequal amounts of work"),
     "same_fields": CheckWords("All got the same request options", "The entrants got different request options"),
     "samples": CheckWords("Enough requests to judge the targets", "Too few requests to judge the targets"),
