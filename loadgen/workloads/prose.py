@@ -67,7 +67,7 @@ class Prose:
         return " ".join(map(self._passage, [*earlier, last])) + ending
 
     def _ending(self, api: Api | None, room: int) -> tuple[str, int]:
-        endings = self._endings[api].items() if api else ()
+        endings = self._endings["chat" if APIS[api].carries_messages else "completions"].items() if api else ()
         return next(((text, cost) for text, cost in endings if cost + _TITLE_WORDS + 2 <= room), ("", 0))
 
     def _passage(self, passage: Passage) -> str:
