@@ -147,13 +147,15 @@ def _with_model_read(spec: EngineSpec, adapter: Adapter) -> EngineSpec:
     """An adapter does no I/O, so it is handed what it may need to know of the model."""
     if spec.endpoint or not spec.model:
         return spec
-    if adapter.serves_gguf and spec.demand.pictures and Path(spec.model).is_absolute():
-        spec = replace(spec, projector=projector_beside(Path(spec.model)))
     if adapter.serves_checkpoints():
         return replace(spec, model_config=find_config(spec.model, spec.settings.revision, download=True) or {})
-    if adapter.serves_gguf and spec.gpus:
-        return replace(spec, footprint=find_footprint(spec.model, adapter.given("--hf-file", spec) or ""))
-    return spec
+    if not adapter.serves_gguf:
+        return spec
+    projector = projector_beside(spec.model) if spec.demand.pictures else None
+    footprint = find_footprint(spec.model, adapter.given("--hf-file", spec) or "") if spec.gpus else None
+    if footprint and projector:
+        footprint = replace(footprint, weight_bytes=footprint.weight_bytes + Path(projector).stat().st_size)
+    return replace(spec, projector=projector, footprint=footprint)
 
 
 def _runtime(engine: EnginePlan, adapter: Adapter) -> RuntimeName:

@@ -23,6 +23,9 @@ def choose_projector(model: str, names: Iterable[str]) -> str | None:
     return min((name for name in projectors if family(model).startswith(family(name))), key=rank, default=None)
 
 
-def projector_beside(model: Path) -> str | None:
-    name = choose_projector(model.name, (path.name for path in model.parent.glob("*.gguf")))
-    return name and str(model.with_name(name))
+def projector_beside(model: str) -> str | None:
+    """None for a model that is not a path."""
+    file = Path(model)
+    names = (path.name for path in file.parent.glob("*.gguf") if path.is_file()) if file.is_absolute() else ()
+    name = choose_projector(file.name, names)
+    return name and str(file.with_name(name))

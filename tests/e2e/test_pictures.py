@@ -24,6 +24,7 @@ def plan(servers, keys=IMAGES, rounds=1):
     return f"rounds = {rounds}\n{engines}[workloads.w]\n{workload}{keys}"
 
 
+@pytest.mark.long
 def test_entrants_get_the_same_new_pictures_and_nothing_is_estimated_from_them(serve):
     servers = [serve(seeing(100)), serve(seeing(102))]
     outcome = race(plan(servers, rounds=2), "--hosted acme=1/2")
