@@ -16,6 +16,7 @@ class Backlog:
         self._parsing: deque[tuple[int, Parsing]] = deque()
         self._chores: deque[tuple[int, Callable[[], object]]] = deque()
         self._room_ns = 0  # what the longer chores have lately taken
+        self._most_room_ns = _MOST_ROOM_NS
 
     def __bool__(self) -> bool:
         return bool(self._parsing or self._chores)
@@ -23,6 +24,10 @@ class Backlog:
     @property
     def behind_ns(self) -> int:
         return monotonic_ns() - self._parsing[0][0] if self._parsing else 0
+
+    def expect_long_chores(self) -> None:
+        """Otherwise one that took over a millisecond is taken to have been interrupted, and the next gets no more."""
+        self._most_room_ns = _YIELD_TO_TIMERS_NS
 
     def add_parsing(self, parsing: Parsing) -> None:
         self._parsing.append((monotonic_ns(), parsing))
@@ -40,7 +45,7 @@ class Backlog:
             parsing.popleft()
         elif chores and (now_ns + self._room_ns < next_due_ns or waited_ns >= _YIELD_TO_TIMERS_NS):
             chores.popleft()[1]()
-            self._room_ns = min(max(monotonic_ns() - now_ns, self._room_ns * 15 // 16), _MOST_ROOM_NS)
+            self._room_ns = min(max(monotonic_ns() - now_ns, self._room_ns * 15 // 16), self._most_room_ns)
         else:
             return False
         return True

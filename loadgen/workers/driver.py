@@ -68,6 +68,8 @@ class Driver:
     async def prepare(self) -> None:
         while len(self._made) < self._opened_ahead and self._make_one():
             pass
+        if any(made.conversation[-1].pictures for made in self._made):
+            self.poller.backlog.expect_long_chores()
         await asyncio.gather(*(pool.fill(math.ceil(self._opened_ahead / len(self.pools))) for pool in self.pools))
 
     def start(self, origin_ns: int) -> None:

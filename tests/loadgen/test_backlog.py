@@ -50,3 +50,17 @@ def test_no_chore_is_begun_just_before_a_send(clock):
     assert backlog.step(clock[0], clock[0] + MS)
     backlog.add_chore(make_a_long_prompt)
     assert backlog.step(clock[0] + 10 * MS, clock[0] + 10.1 * MS), "unless sends are never far enough apart"
+
+
+@pytest.mark.parametrize("expected", [False, True])
+def test_a_long_chore_gets_all_its_room_only_where_such_are_expected(clock, expected):
+    def make_a_request_with_a_photo():
+        clock[0] += 3 * MS
+
+    backlog = Backlog()
+    if expected:
+        backlog.expect_long_chores()
+    backlog.add_chore(make_a_request_with_a_photo)
+    backlog.add_chore(make_a_request_with_a_photo)
+    backlog.step(clock[0], math.inf)
+    assert backlog.step(clock[0], clock[0] + 2 * MS) is not expected
