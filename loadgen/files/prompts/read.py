@@ -88,7 +88,7 @@ class _Seen:
         if unsent := sorted(self.unsent.characters):
             yield f"These fields are not sent: {listed(unsent)}."
         if illustrated := self.rows["with pictures"]:
-            yield f"Pictures are sent with {illustrated:,} of the rows."
+            yield f"Pictures are sent with {illustrated:,} of the rows. The lengths above leave their tokens out."
         if answered := self.rows["with replies"]:
             yield f"The assistant's last message is taken for the reply and not sent, in {answered:,} of the rows."
         if replaced := self.rows["with caps replaced"]:
