@@ -129,6 +129,8 @@ class WorkloadPlan(ContentPlan):
                 part.none_of(("first_rows", "max_skipped", "encoding"), "without a file or a trace")
             if not APIS[self.api].carries_messages and (part.tools or part.json_schema or (part.turns or 1) > 1):
                 raise ValueError('tools, json_schema and turns need api = "chat", "responses" or "messages".')
+            if not APIS[self.api].carries_messages and part.images:
+                raise ValueError('images need api = "chat", "responses" or "messages".')
         if self.thinking is not None and not APIS[self.api].carries_messages:
             raise ValueError('thinking acts on a chat template, so it needs api = "chat", "responses" or "messages".')
         return self

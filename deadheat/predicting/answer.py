@@ -40,6 +40,11 @@ def answer(summary: Summary, question: Question, sample_of: Callable[[Step], Sam
             f"The workload {question.workload.name} has fan_out, and a timing model plays one call at a time. "
             "Measure the other traffic with `deadheat run`."
         )
+    if question.workload.pictures:
+        raise InputError(
+            f"Workload {question.workload.name} has pictures, and a timing model has no cost for those. "
+            "Race the traffic that you want to know about."
+        )
     command, plan_table = measuring_race(summary, question)
     found = Predictions(
         traffic=str(question),

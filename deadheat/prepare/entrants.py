@@ -15,6 +15,7 @@ from deadheat.engines.gpu.devices import Gpu, visible
 from deadheat.engines.launch.lifecycle import with_memory_of
 from deadheat.engines.model.checkpoint import checkpoint_dtype, find_config
 from deadheat.engines.model.footprint import find_footprint
+from deadheat.engines.model.projector import projector_beside
 from deadheat.engines.model.purpose import checkpoint_purpose, gguf_purpose
 from deadheat.loadgen.common.endpoint import Endpoint
 from deadheat.loadgen.common.errors import InputError
@@ -150,9 +151,13 @@ def _with_model_read(spec: EngineSpec, adapter: Adapter) -> EngineSpec:
         return spec
     if adapter.serves_checkpoints():
         return replace(spec, model_config=find_config(spec.model, spec.settings.revision, download=True) or {})
-    if adapter.serves_gguf and spec.gpus:
-        return replace(spec, footprint=find_footprint(spec.model, adapter.given("--hf-file", spec) or ""))
-    return spec
+    if not adapter.serves_gguf:
+        return spec
+    projector = projector_beside(spec.model) if spec.demand.pictures else None
+    footprint = find_footprint(spec.model, adapter.given("--hf-file", spec) or "") if spec.gpus else None
+    if footprint and projector:
+        footprint = replace(footprint, weight_bytes=footprint.weight_bytes + Path(projector).stat().st_size)
+    return replace(spec, projector=projector, footprint=footprint)
 
 
 def _purpose(spec: EngineSpec, adapter: Adapter) -> Purpose | None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from deadheat.engines.common.spec import RequiredLimits
+from deadheat.engines.common.spec import PictureDemand, RequiredLimits
 from deadheat.loadgen.common import limits
 from deadheat.loadgen.schedule.arrivals import Phase, Shaped, Steady, ramp, spike
 from deadheat.loadgen.schedule.steps import Schedule, WarmStart
@@ -68,6 +68,7 @@ class PreparedWorkload:
             shares_prefixes=content.shares_prefixes,
             times_conversations=self.conversation.turns > 1,
             fan_out=self.conversation.fan_out,
+            pictures=sorted({str(pictures) for pictures, _ in content.pictures}),
             tokenizer=maker.tokenizer.name,
             notes=list(content.notes),
             digest=content.digest or None,
@@ -172,6 +173,7 @@ class PreparedWorkload:
             thinking=frozenset(() if plan.thinking is None else [(plan.api, plan.thinking)]),
             loras=content.loras,
             batch=plan.batch or 1,
+            pictures=frozenset(PictureDemand(plan.api, *each) for each in content.pictures),
         )
 
 

@@ -77,7 +77,15 @@ class PreparedTask:
     def paper(self, engine: RunningEngine) -> list[tuple[Question, Request]]:
         """What this engine is asked."""
         return [
-            (asked, Request(prompt=asked.prompt, prompt_tokens=asked.prompt_tokens, max_tokens=self.output_tokens, thinking=self.thinking))
+            (
+                asked,
+                Request(
+                    prompt=asked.prompt,
+                    prompt_tokens=asked.prompt_tokens,
+                    max_tokens=self.output_tokens,
+                    thinking=self.thinking,
+                ),
+            )
             for asked in self.questions(engine.context)
         ]
 

@@ -11,7 +11,9 @@ from deadheat.engines.adapters.ggml import (
     GGML_TYPES,
     cpu_build,
     fitted_slots,
+    lacks_projector,
     physical_batch,
+    projector_advice,
     slot_warnings,
     spilled,
 )
@@ -63,9 +65,11 @@ class LlamaCpp(Adapter):
         "--device": ("-dev",),
         "--api-key": ("LLAMA_API_KEY",),
         "--lora": ("--lora-scaled",),
+        "--mmproj": ("-mm", "LLAMA_ARG_MMPROJ", "--mmproj-url", "-mmu", "LLAMA_ARG_MMPROJ_URL"),
     }
     api_key_option = "--api-key"
     lora_option = "--lora"
+    projector_option = "--mmproj"
     hub_format = "gguf"
     serves_gguf = True
     own_variables = ("LLAMA_*", "GGML_*")
@@ -89,6 +93,9 @@ class LlamaCpp(Adapter):
     def launch(self, spec: EngineSpec, site: Site) -> Launch:
         model = spec.model or ""
         device: Options = {"--gpu-layers": 999} if spec.gpus else {"--device": "none"}
+        projector: Options = {"--mmproj": spec.projector} if spec.projector else {}
+        if spec.demand.pictures and not spec.gpus:
+            device["--no-mmproj-offload"] = ()  # --device does not reach it.
         return Launch(
             essential={
                 "--model" if PurePath(model).is_absolute() else "--hf-repo": model,
@@ -96,7 +103,7 @@ class LlamaCpp(Adapter):
                 "--host": site.host,
                 "--port": site.port,
             },
-            options=device | _MODES[spec.demand.work] | {"--metrics": (), "LLAMA_CACHE": site.state_dir},
+            options=device | projector | _MODES[spec.demand.work] | {"--metrics": (), "LLAMA_CACHE": site.state_dir},
         )
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
@@ -155,6 +162,8 @@ class LlamaCpp(Adapter):
             )
         if "tools" in spec.demand.features and self.given("--no-jinja", spec) is not None:
             yield "Requests carry tools, which llama.cpp refuses under --no-jinja. Remove it from `args`."
+        if lacks_projector(spec) and not self.given("--mmproj", spec):
+            yield projector_advice("--mmproj PATH")
         for name, source in (spec.settings.lora_adapters or {}).items():
             if not PurePath(source).is_absolute():
                 yield (
@@ -199,6 +208,8 @@ class LlamaCpp(Adapter):
             return "A request is longer than one slot's context. Raise `max_context`, or shorten the workload."
         if "increase the physical batch size" in message:
             return "An input is longer than llama.cpp's batch. Raise `batch_tokens` (-ub), or shorten the workload."
+        if "provide the mmproj" in message:
+            return projector_advice("--mmproj PATH")
         if "requires --jinja" in message:
             return "llama.cpp takes tools only with the model's own template. Start it with --jinja."
         return None

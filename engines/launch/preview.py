@@ -11,6 +11,7 @@ from deadheat.engines.common.spec import EngineSpec
 from deadheat.engines.launch.assembly import assemble, site_for
 from deadheat.engines.launch.features import inexpressible_options
 from deadheat.engines.launch.suitability import model_obstacles, purpose_obstacles
+from deadheat.engines.launch.vision import picture_problems
 from deadheat.engines.runtimes import runtime_for
 from deadheat.engines.runtimes.base import Recipe
 from deadheat.loadgen.common.harmless import Hide, screen_args, screen_json, screen_table
@@ -38,6 +39,7 @@ def preview(adapter: Adapter, spec: EngineSpec) -> Preview:
     ]
     warnings += adapter.warnings(spec)
     problems = [*_context_problems(spec), *adapter.refusals(spec), *inexpressible_options(adapter, spec.demand)]
+    problems += picture_problems(adapter, spec)
     if not spec.is_relaunched:
         route = adapter.dialect(adapter.first_api(spec.demand.work), {}).path
         command = spec.endpoint.address(route) if spec.endpoint else ""

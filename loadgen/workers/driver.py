@@ -72,6 +72,8 @@ class Driver:
     async def prepare(self) -> None:
         while len(self._made) < self._opened_ahead and self._make_one():
             pass
+        if any(made.conversation[-1].pictures for made in self._made):
+            self.poller.backlog.expect_long_chores()
         each = math.ceil(self._opened_ahead * self._job.fan_out / len(self.pools))
         await asyncio.gather(*(pool.fill(each) for pool in self.pools))
 

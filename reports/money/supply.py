@@ -134,6 +134,8 @@ def _predict(side: Side, samples: Sequence[Sample]) -> Prediction | Doubt | None
     if workload.fan_out > 1:
         return Doubt(entrant=side.name, code="fan_out")
     own = [sample for sample in samples if sample.step.workload == workload.name and sample.step.role != "timing"]
+    if workload.pictures:
+        return Doubt(entrant=side.name, code="pictures")
     if not own:
         doubts = (doubt for doubt in summary.timing_doubts if doubt.entrant == side.name)
         return next(doubts, Doubt(entrant=side.name, code="no_steps"))

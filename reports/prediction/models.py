@@ -28,13 +28,14 @@ def add_timing_models(
 ) -> dict[str, list[Sample]]:
     """Returns the samples of each entrant whose model can be relied on."""
     sound = {}
-    fanning_out = {workload.name for workload in summary.workloads if workload.fan_out > 1}
+    unplayable: dict[str, DoubtCode] = {w.name: "fan_out" for w in summary.workloads if w.fan_out > 1}
+    unplayable |= {w.name: "pictures" for w in summary.workloads if w.pictures}
     for entrant in _worth_a_model(summary):
         steps = [step for step in (*timing_steps, *summary.steps) if step.entrant == entrant.id and has_streams(step)]
-        playable = [step for step in steps if step.role == "timing" or step.workload not in fanning_out]
+        playable = [step for step in steps if step.role == "timing" or step.workload not in unplayable]
         samples = [sample for sample in map(sample_of, _choose(playable, entrant)) if len(sample.stretches)]
         if not samples:
-            code = "fan_out" if steps and not playable else _why_none(entrant, playable)
+            code = unplayable[steps[0].workload] if steps and not playable else _why_none(entrant, playable)
             summary.timing_doubts.append(Doubt(entrant=entrant.id, code=code))
             continue
         launch = next(

@@ -165,6 +165,10 @@ _WORDS = {
         "{entrant} cut long inputs, and counted only {share:.0%} of the tokens that were sent",
         f"Shorten the inputs or raise its limit, check that the tokenizer is the model's, {_AGAIN}.",
     ),
+    "unequal_tiling": (
+        "they did unequal work: with the same pictures, the servers counted {first:,} and {second:,} tokens",
+        f"Set them to tile pictures alike, {_AGAIN}.",
+    ),
     "other_traffic": ("they were not sent the same requests", "Race again, and leave the files unchanged meanwhile."),
     "less_accurate": (
         "{entrant} answers worse on {task}, so it cannot win",

@@ -36,6 +36,7 @@ class CheckWords(NamedTuple):
 
 CHECKS = {
     "same_traffic": CheckWords("All got the same requests", "The entrants got different requests"),
+    "picture_tokens": CheckWords("The pictures' tokens were counted", "A server did not count the pictures' tokens"),
     "same_work": CheckWords("All read and wrote as much", "The entrants did unequal amounts of work"),
     "same_results": CheckWords("All gave the same results", "The entrants gave different results for the same inputs"),
     "like_results": CheckWords(
