@@ -10,7 +10,7 @@ from deadheat.engines.common.evidence import Evidence
 from deadheat.engines.common.spec import EngineError, EngineSpec, RequiredLimits
 from deadheat.engines.launch.readiness import FIRST_REQUEST
 from deadheat.engines.launch.running import RunningEngine
-from deadheat.loadgen.common.request import Api, Request
+from deadheat.loadgen.common.request import APIS, Api, Request
 from deadheat.loadgen.transport.dialect import StreamError
 from deadheat.loadgen.transport.single import send_one
 
