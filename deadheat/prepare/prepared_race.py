@@ -105,8 +105,8 @@ class PreparedRace:
         prepared = [prepare_entrant(setup, plan, self.demand, self.machines) for setup in setups]
         self.entrants, skipped = sift(prepared, self.ruled_out)
         for each in self.workloads:
-            if APIS[each.record.api].work != "generate" and len(self.entrants) > 1 and not bare:
-                self.tasks.append(agreement_task(each.record, each.content.traffic, plan.seed, each.timeout_s))
+            if APIS[each.record.api].work != "generate" and not bare:
+                self.tasks.append(agreement_task(each.record, each.content.traffic, each.timeout_s))
             if plan.budget_s and not each.as_listed:
                 each.windows = each.windows.within(plan.budget_s / len(self.entrants) / len(self.workloads))
         self.timing = plan_timing(self.rules, self.workloads, self.entrants)

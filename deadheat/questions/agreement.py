@@ -1,4 +1,4 @@
-"""The agreement task: a small sample of an embeddings or rerank workload, the same in every launch."""
+"""The agreement task: a small sample of an embeddings or rerank workload, the same in every launch and run."""
 
 from collections.abc import Callable
 from operator import methodcaller
@@ -15,10 +15,8 @@ _FEWEST_REQUESTS, _MOST_REQUESTS = 2, 32
 _MOST_OPEN = 4
 
 
-def agreement_task(
-    workload: Workload, traffic: Callable[[Seeds], Traffic], seed: int, timeout_s: float
-) -> ComparedTask:
-    seeds = Seeds(f"agreement/{seed}", f"agreement/{seed}/{workload.name}")
+def agreement_task(workload: Workload, traffic: Callable[[Seeds], Traffic], timeout_s: float) -> ComparedTask:
+    seeds = Seeds("agreement", f"agreement/{workload.name}")  # Not the plan's seed, so that any two runs compare.
     sample = _sample(traffic(seeds))
     # The inputs may be a user's own, so only their digests are saved.
     questions = [unkeyed(f"{request.digest():016x}") for request in sample]

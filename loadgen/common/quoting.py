@@ -11,7 +11,15 @@ from deadheat.loadgen.common.request import Request
 LEFT_OUT = "[prompt]"
 _PROBE = 8
 _SHORTEST_QUOTE = 16  # A shorter stretch can be in both by chance.
-_TEXT_FIELD = re.compile(r"""((\\?["'])(?:content|prompt|inputs)\2: ?(\\?["']))(?:(?!\3)(?:\\.|.))+""", re.DOTALL)
+_FIELDS = "content|prompt|inputs?|input_value|documents|texts?|query|system|instructions"
+_TEXT_FIELD = re.compile(rf"""(?:(\\?["'])(?:{_FIELDS})\1\s*:\s*|\b(?:{_FIELDS})=)(?=\[|\\?["'])""")
+# A string may be cut short. Its quotes have backslashes where the body that holds it was itself put into a string.
+_STRING_OR_BRACKET = re.compile(
+    r"""(?P<opens>(?P<slash>\\)?(?P<quote>["']))
+    (?P<text>(?(slash) (?:\\\\\\?. | (?!\\(?P=quote)).)* | (?:\\. | (?!(?P=quote)).)* ))
+    (?P=opens)? | [\[\]]""",
+    re.DOTALL | re.VERBOSE,
+)
 
 
 def without_request(message: str, request: Request) -> str:
@@ -23,12 +31,32 @@ def without_request(message: str, request: Request) -> str:
     for form in forms:
         if _PROBE <= len(form) < _SHORTEST_QUOTE + _PROBE:  # Too short to be sure of finding as a stretch.
             message = message.replace(form, LEFT_OUT)
+        elif 0 < len(form) < _PROBE:  # It may be part of any word, so only quotes around it give it away.
+            for quote in ('"', '\\"', "'", "`"):
+                message = message.replace(quote + form + quote, quote + LEFT_OUT + quote)
     return message
 
 
 def without_text_fields(message: str) -> str:
     """Where it quotes a body as JSON or Python writes it. This needs no request, so it serves old recordings too."""
-    return _TEXT_FIELD.sub(rf"\1{LEFT_OUT}", message)
+    kept, done = [], 0
+    while field := _TEXT_FIELD.search(message, done):
+        start, end = _value_at(message, field.end())
+        kept += [message[done:start], LEFT_OUT if end > start else ""]
+        done = end
+    return "".join(kept) + message[done:]
+
+
+def _value_at(message: str, start: int) -> tuple[int, int]:
+    """The span of a string's text, or of a whole list."""
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(message, start):
+        if token["opens"] and not depth:
+            return token.span("text")
+        depth += {"[": 1, "]": -1}.get(token[0], 0)
+        if not depth:
+            return start, token.end()
+    return start, len(message)
 
 
 def _in_json(text: str) -> Iterator[str]:

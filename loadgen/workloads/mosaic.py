@@ -63,14 +63,18 @@ class WithMosaics:
         requests: list[Request] = []
         history: list[Message] = []
         names: list[str] = []
-        for turn, request in enumerate(self.traffic.conversation(index)):
-            *replies, asked = request.messages[len(history) :]
-            own = [f"{self.seed}/picture/{index}/{turn}/{number}" for number in range(self.pictures.number)]
+        for number, request in enumerate(self.traffic.conversation(index)):
+            if not request.call_number:  # A further call has the history of its turn's first, and adds nothing to it.
+                before, named_before = [*history, *request.messages[len(history) : -1]], names
+            asked = request.messages[-1]
+            own = [f"{self.seed}/picture/{index}/{number}/{place}" for place in range(self.pictures.number)]
             parts = [text_part(asked["content"]), *(picture_part(self.mosaic.url(name)) for name in own)]
-            history = [*history, *replies, asked | {"content": parts}]
-            names += [f"{self.pictures}/{name}" for name in own]
+            messages = [*before, asked | {"content": parts}]
+            named = [*named_before, *(f"{self.pictures}/{name}" for name in own)]
+            if not request.call_number:
+                history, names = messages, named
             # Each engine makes its own number of tokens of a picture, so we have no count.
-            requests.append(replace(request, prompt=history, prompt_tokens=None, pictures=tuple(names)))
+            requests.append(replace(request, prompt=messages, prompt_tokens=None, pictures=tuple(named)))
         return requests
 
 

@@ -1,6 +1,5 @@
 """Whether two entrants give the same vectors or scores. If they should and do not, they did different work."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from deadheat.engines.dialects.pooling import vector_of
 from deadheat.loadgen.common.request import APIS
 from deadheat.reports.accuracy.distances import Numbers, between_scores, between_vectors
+from deadheat.reports.accuracy.model_names import name_one_model, named_quantization
 from deadheat.reports.accuracy.sheets import Reply, Sheet, paired_rounds, results_of
 from deadheat.reports.fairness.rivals import count_alike
 from deadheat.reports.store.run import Entrant, Workload
@@ -25,27 +25,37 @@ class _Tolerance(NamedTuple):
 _ROUNDING = _Tolerance(cosine=0.99, logits=0.5)  # It leaves room for 16-bit numbers.
 _QUANTIZING = _Tolerance(cosine=0.9, logits=1.5)
 _NORM_RATIO = 1.05
-_QUANTIZED_GGUF = re.compile(r"(?<![a-z0-9])[it]?q\d_[a-z0-9_]+", re.IGNORECASE)
+
+
+class Results(NamedTuple):
+    """What one entrant gave for the sample of a workload."""
+
+    summary: Summary
+    entrant: Entrant
+    sheets: Mapping[int, Sheet]
+    """By round."""
 
 
 def find_result_gaps(
     summary: Summary, workload: Workload, sheets: Mapping[str, Mapping[int, Sheet]], pairs: Sequence[tuple[str, str]]
 ) -> Iterator[ResultGap]:
-    entrants, embeds = {entrant.id: entrant for entrant in summary.entrants}, APIS[workload.api].work == "embed"
-    results = {
-        name: {n: [_numbers(reply, embeds) for _, reply in sheet] for n, sheet in own.items()}
-        for name, own in sheets.items()
-    }
+    results = {entrant.id: Results(summary, entrant, sheets[entrant.id]) for entrant in summary.entrants}
     for first, second in pairs:
-        if not (results[first] and results[second]):
-            continue
-        rounds = paired_rounds(results[first], results[second])
-        answered = [(ours, theirs) for both in rounds for ours, theirs in zip(*both, strict=True) if ours and theirs]
-        gap = ResultGap(workload=workload.name, entrants=(first, second))
-        if answered:
-            _measure(gap, answered, embeds)
-            _judge(gap, summary, entrants[first], entrants[second])
-        yield gap
+        if sheets[first] and sheets[second]:
+            yield find_result_gap(workload, results[first], results[second])
+
+
+def find_result_gap(workload: Workload, first: Results, second: Results) -> ResultGap:
+    """Both were sent the same requests, in one run or in two."""
+    embeds = APIS[workload.api].work == "embed"
+    rounds = paired_rounds(first.sheets, second.sheets)
+    replies = ((ours, theirs) for both in rounds for (_, ours), (_, theirs) in zip(*both, strict=True))
+    numbers = ((_numbers(ours, embeds), _numbers(theirs, embeds)) for ours, theirs in replies)
+    gap = ResultGap(workload=workload.name, entrants=(first.entrant.id, second.entrant.id))
+    if answered := [both for both in numbers if all(both)]:
+        _measure(gap, answered, embeds)
+        _judge(gap, first, second)
+    return gap
 
 
 def _numbers(reply: Reply, embeds: bool) -> list[Numbers]:
@@ -66,14 +76,15 @@ def _measure(gap: ResultGap, requests: list[tuple[list[Numbers], list[Numbers]]]
         gap.scores = between_scores([(np.concatenate(ours), np.concatenate(theirs)) for ours, theirs in requests])
 
 
-def _judge(gap: ResultGap, summary: Summary, first: Entrant, second: Entrant) -> None:
+def _judge(gap: ResultGap, ours: Results, theirs: Results) -> None:
+    first, second = ours.entrant, theirs.entrant
     other_dimensions = gap.vectors and len(set(gap.vectors.dimensions)) > 1
     if _is_within(gap, _ROUNDING):
         is_scaled = gap.vectors and (gap.vectors.norm_ratio or 1) > _NORM_RATIO
         gap.outcome = "other_scale" if is_scaled else "agree"
-    elif _are_other_models(first, second) or (other_dimensions and first.model != second.model):
+    elif _are_other_models(first, second) or (other_dimensions and not name_one_model(first.model, second.model)):
         gap.outcome = "other_models"
-    elif _quantization(summary, first) != _quantization(summary, second) and _is_within(gap, _QUANTIZING):
+    elif _quantization(ours) != _quantization(theirs) and _is_within(gap, _QUANTIZING):
         gap.outcome = "other_precision"
     else:
         gap.outcome = "disagree"
@@ -88,9 +99,9 @@ def _is_within(gap: ResultGap, tolerance: _Tolerance) -> bool:
 
 def _are_other_models(first: Entrant, second: Entrant) -> bool:
     """One model has another name as a checkpoint, as a GGUF and on a server. Only names of one form tell two apart."""
-    if not count_alike(first, second):
-        return True
-    return first.model != second.model and _form(first) is not None and _form(first) == _form(second)
+    if name_one_model(first.model, second.model):
+        return False
+    return not count_alike(first, second) or (_form(first) is not None and _form(first) == _form(second))
 
 
 def _form(entrant: Entrant) -> str | None:
@@ -100,12 +111,12 @@ def _form(entrant: Entrant) -> str | None:
     return "checkpoint" if "/" in name and ":" not in name else None
 
 
-def _quantization(summary: Summary, entrant: Entrant) -> str | None:
+def _quantization(results: Results) -> str | None:
     """As the engine reported it, as it was asked for, or as the model's name states it."""
+    summary, entrant, _ = results
     launches = (launch for launch in summary.launches if launch.entrant == entrant.id and launch.status == "ok")
     for outcome in (outcome for launch in launches for outcome in launch.settings if outcome.name == "quantization"):
         stated = outcome.effective or (outcome.sent and outcome.asked)
         if stated and str(stated).lower() not in ("none", "auto"):
             return str(stated).lower()
-    named = _QUANTIZED_GGUF.search(entrant.model or "")
-    return named[0].lower() if named else None
+    return named_quantization(entrant.model)

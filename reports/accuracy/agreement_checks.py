@@ -11,7 +11,7 @@ _CHECKS = {
     "disagree": (
         "same_results",
         "So they did different work. Check that both have the same weights, pooling and input limit, and that each "
-        "engine supports this model. To race different models on purpose, list them in a `sweep`.",
+        "engine supports this model. To race different models on purpose, list them in a sweep.",
     ),
     "other_models": ("like_results", "They have different models, so the faster may not be the better."),
     "other_precision": (
@@ -27,17 +27,18 @@ def agreement_checks(workload: str, gaps: Sequence[ResultGap]) -> Iterator[Check
     for gap in gaps:
         if gap.outcome != "agree":
             name, upshot = _CHECKS[gap.outcome]
-            message = f"On the same requests, {' and '.join(gap.entrants)} {_seen(gap)}. {upshot}"
+            message = f"On the same requests, {' and '.join(gap.entrants)} {in_words(gap)}. {upshot}"
             yield Check(name=name, workload=workload, passed=False, message=message, entrants=[*gap.entrants])
     if gaps and all(gap.outcome == "agree" for gap in gaps):
         widest = max(gaps, key=_distance)
-        message = f"On the same requests, {' and '.join(widest.entrants)} {_seen(widest)}."
+        message = f"On the same requests, {' and '.join(widest.entrants)} {in_words(widest)}."
         if len(gaps) > 1:
             message += " No two differ more."
         yield Check(name="same_results", workload=workload, passed=True, message=message)
 
 
-def _seen(gap: ResultGap) -> str:
+def in_words(gap: ResultGap) -> str:
+    """What the two did, as the rest of a sentence that names them."""
     if scores := gap.scores:
         order = f", and put {units.share(scores.same_order)} of the pairs of documents in the same order"
         size = f"gave scores up to {scores.largest_gap:.2f} apart as logits, over {gap.results:,} documents"

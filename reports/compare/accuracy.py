@@ -24,7 +24,7 @@ def judge_accuracy(old: Examined, new: Examined, pairs: Sequence[tuple[Entrant, 
     """For each task that an entrant was asked in the old run."""
     tasks = {task.name: task for task in new.summary.tasks}
     comparisons = len(pairs) * sum(task.kind == "graded" for task in old.summary.tasks)
-    # The other kinds hold entrants against each other, which says nothing of a change from one run to the next.
+    # Fidelity holds entrants against each other, and a sample of vectors or scores is judged with its workload.
     for before in (task for task in old.summary.tasks if task.kind in ("graded", "truncation")):
         was, now = (sheets_of(run.summary, before.name, run.read) for run in (old, new))
         for earlier, later in pairs:

@@ -9,6 +9,7 @@ from deadheat.reports.compare.latency import describe_loads, judge_latencies
 from deadheat.reports.compare.limits import TOLERANCE, LatencyLimit, Share, read_fail_on, read_tolerance
 from deadheat.reports.compare.pairs import pair_entrants, pair_workloads, side_of
 from deadheat.reports.compare.primary import judge_primary
+from deadheat.reports.compare.results import judge_results
 from deadheat.reports.compare.samples import Samples, find_samples
 from deadheat.reports.compare.values import Comparison, Shift
 from deadheat.reports.fairness.rivals import primary_metric
@@ -52,6 +53,7 @@ def compare(
         damage = _damage(old.summary, was.name, before.id, "old") or _damage(new.summary, now.name, after.id, "new")
         if damage and shift.outcome != "regression":
             shift.ends("unknown", damage)
+        judge_results(found, old, new, (was, now), (before, after))
         sampled.append((shift, find_samples(*sides, (before.id, after.id))))
 
     repeated = [subject.workload for subject, every in sampled for samples in every if samples.is_repeated]

@@ -62,7 +62,7 @@ class Comparison(msgspec.Struct, kw_only=True):
     latency: list[Shift] = []
     accuracy: list[Shift] = []
     not_gated: list[Shift] = []
-    """Latencies on which the data allowed no judgement, each with its reason. They decide nothing."""
+    """Latencies and results on which the data allowed no judgement, each with its reason. They decide nothing."""
     described: list[Shift]
     """Figures at listed loads that moved beyond noise."""
 

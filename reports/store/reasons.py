@@ -150,12 +150,33 @@ _WORDS = {
         "it scored lower, and there were too few questions to rule out a loss beyond the margin of {margin:.0%}",
         "Race both again with {questions} questions.",
     ),
+    "results_changed": (
+        "the results changed: for the same inputs, the two runs {seen}",
+        "Check the weights, pooling, normalization and input limit. If the change is meant, take a new baseline.",
+    ),
+    "results_of_other_weights": (
+        "the model or its quantization changed, and for the same inputs the two runs {seen}",
+        "If the new results are good enough, take a new baseline.",
+    ),
+    "no_sample": ("the {run} run has no sample of its vectors or scores", "Race it again without --bare."),
+    "other_sample": (
+        "the two runs' samples of vectors or scores are of different inputs",
+        "Race both with the same inputs and tokenizer.",
+    ),
+    "sample_failed": (
+        "no request of the sample gave vectors or scores in both runs",
+        f"Mend the server's errors, {_AGAIN}.",
+    ),
     # An invalid verdict
     "unequal_work": ("they did unequal work", f"Do what the failed check advises, {_AGAIN}."),
     "unequal_lengths": ("they did unequal work: {what}", f"Lower output_tokens until both reach it, {_AGAIN}."),
     "other_results": (
         "they gave different results for the same inputs",
         f"Do what the failed check advises, {_AGAIN}.",
+    ),
+    "disputed_results": (
+        "{entrant} and a rival in its own run gave different results for the same inputs",
+        f"Do what that run's failed check advises, {_AGAIN}.",
     ),
     "unequal_inputs": (
         "they did unequal work: the servers counted {first:.0%} and {second:.0%} of the prompt tokens sent",

@@ -80,7 +80,7 @@ def unequal_terms(first: Side, second: Side) -> Reason | None:
     """Whether they were sent other requests or did other work, which spoils a comparison whoever is ahead."""
     if first.summary is not second.summary:
         if batch := first.workload.batch:
-            return _unequal_inputs(first.deciding, second.deciding, batch)
+            return _disputed(first) or _disputed(second) or _unequal_inputs(first.deciding, second.deciding, batch)
         return _unequal_pictures(first, second) or _unequal_lengths(first.deciding, second.deciding)
     names = {first.name, second.name}
     for check in first.summary.checks:
@@ -159,6 +159,14 @@ def _less_accurate(side: Side, rival: Side | None) -> Reason | None:
             if can_spoil and (name, task.name) not in readable:
                 return Reason("answers_lost", {"entrant": name, "task": task.name})
     return None
+
+
+def _disputed(side: Side) -> Reason | None:
+    """Nothing says which of two that disagree is right, so neither stands against another run."""
+    failed = (c for c in side.summary.checks if c.name == "same_results" and c.workload == side.workload.name)
+    own_names = {launch.entrant for launch in side.launches}  # The gate gives a side another name.
+    is_disputed = any(own_names.intersection(check.entrants) for check in failed)
+    return Reason("disputed_results", {"entrant": side.name}) if is_disputed else None
 
 
 def _unequal_pictures(first: Side, second: Side) -> Reason | None:

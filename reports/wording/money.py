@@ -13,14 +13,19 @@ from deadheat.reports.wording.timing import of_doubt
 def of_money(summary: Summary, workload: Workload, entrants: Collection[str]) -> Iterator[str]:
     """Each of these entrants' bills, those that cost the same, and then each hosted API."""
     bills = {bill.entrant: bill for bill in summary.bills if bill.workload == workload.name}
-    for supply in (s for s in summary.supplies if s.workload == workload.name and s.entrant in entrants):
-        bill = bills.get(supply.entrant)
-        if bill and bill.replicas:
-            yield _of_bill(bill, supply, workload, summary.currency)
-        elif workload.peak_requests_per_s and supply.reason_code:
-            yield f"{supply.entrant} has no bill, as {why_no_bill(supply)}"
+    supplies = (s for s in summary.supplies if s.workload == workload.name and s.entrant in entrants)
+    yield from filter(None, (of_supply(s, bills.get(s.entrant), workload, summary.currency) for s in supplies))
     yield from of_same_cost([bill for bill in bills.values() if bill.entrant in entrants])
     yield from (of_hosted(found, summary) for found in summary.hosted if found.workload == workload.name)
+
+
+def of_supply(supply: Supply, bill: Bill | None, workload: Workload, currency: str | None) -> str | None:
+    """An entrant's bill, or why it has none. None if no demand was given."""
+    if bill and bill.replicas:
+        return _of_bill(bill, supply, workload, currency)
+    if workload.peak_requests_per_s and supply.reason_code:
+        return f"{supply.entrant} has no bill, as {why_no_bill(supply)}"
+    return None
 
 
 def why_no_bill(supply: Supply) -> str:

@@ -122,3 +122,13 @@ def test_agreement_keeps_no_input_and_lost_results_stop_the_verdict(serve):
     questions.unlink()
     assert deadheat("report out").summary["verdicts"][0]["reason_code"] == "answers_lost"
     assert race(plan, "--rounds 2 --resume").summary["result_gaps"] == [gap]
+
+
+@pytest.mark.long
+def test_the_gate_sees_a_lone_entrants_scores_change_whatever_the_seed(serve):
+    race(engines(a=serve(embed_or_rank)) + RERANK, "--rounds 1")
+    shutil.move("out", "old")
+    race("seed = 7\n" + engines(a=serve(backwards)) + RERANK, "--rounds 1")
+    deadheat("compare old out -o gate.json")
+    found = strict_json("gate.json")
+    assert (found["outcome"], found["accuracy"][0]["reason_code"]) == ("regression", "results_changed")

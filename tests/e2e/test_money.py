@@ -1,10 +1,13 @@
 """A demand, a currency, hosted prices and a title: from the flags, the plan and Python to the report."""
 
+import html
 from pathlib import Path
 
 import pytest
 
 from deadheat import InputError, Plan, compare, merge, open_run
+from deadheat.reports.render.pages.markdown import escaped
+from deadheat.reports.wording.money import of_money
 from tests.doubles.command import deadheat, interrupted_race, race, strict_json
 from tests.doubles.folders import finished_run
 
@@ -56,6 +59,20 @@ def test_a_finished_run_takes_them_all_and_is_not_changed():
     assert [(bill["entrant"], bool(bill["gpus"])) for bill in summary["bills"]] == [("a", True), ("api", False)]
     assert f"€{summary['bills'][0]['monthly']:,.0f}" in Path("old/what-if-report.html").read_text()
     assert deadheat("report old --hosted api=3/4 --price-per-hour api=2").code == 2
+
+
+def test_each_sentence_about_money_stands_once_under_the_bill():
+    finished_run("old", {"a": [10, 10], "b": [20, 20]}, prompt=30, price_per_hour=2)
+    summary = open_run("old", demand=50, hosted={"acme": ACME}).summary
+    sentences = list(of_money(summary, summary.workloads[0], ["a", "b"]))
+    assert len(sentences) >= 3
+    for name in ("page.html", "page.md"):
+        done = deadheat(f"report old --demand 50 --hosted acme=0.2/0.6 -o {name}")
+    page, markdown = html.unescape(Path("page.html").read_text()), Path("page.md").read_text()
+    for said in sentences:
+        assert [part.count(said) for part in page.split('id="bill"')] == [0, 1]
+        assert [part.count(escaped(said)) for part in markdown.split("# The bill")] == [0, 1]
+        assert " ".join(done.out.split()).count(said) == 1
 
 
 def test_they_never_make_runs_incomparable():

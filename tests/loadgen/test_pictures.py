@@ -22,9 +22,9 @@ from deadheat.loadgen.workloads.traffic import Seeds
 TWO = Pictures(2, 48, 32)
 
 
-def conversation(index=0, seed="salt", turns=1):
+def conversation(index=0, seed="salt", **shape):
     lengths = {"prompt_tokens": Lengths.between(12, 12), "output_tokens": Lengths.between(4, 4)}
-    text = SyntheticTraffic(prose=Prose(Tokenizer()), seeds=Seeds("0", "text"), api="chat", turns=turns, **lengths)
+    text = SyntheticTraffic(prose=Prose(Tokenizer()), seeds=Seeds("0", "text"), api="chat", **shape, **lengths)
     return pickle.loads(pickle.dumps(WithMosaics(text, TWO, Mosaic(TWO.width, TWO.height), seed))).conversation(index)
 
 
@@ -53,6 +53,15 @@ def test_each_turn_adds_pictures_and_keeps_the_history():
     assert second.messages[:1] == first.messages
     assert [message["role"] for message in second.messages] == ["user", "assistant", "user"]
     assert len(set(picture_urls(second.messages))) == len(second.pictures) == 4
+
+
+def test_each_call_of_a_turn_has_new_pictures_and_the_history_goes_on_from_the_first():
+    requests = conversation(turns=3, fan_out=2)
+    opening, first, beside, third, _ = urls = [picture_urls(request.messages) for request in requests]
+    assert [len(own) for own in urls] == [len(request.pictures) for request in requests] == [2, 4, 4, 6, 6]
+    assert (first[:2], beside[:2], third[:4]) == (opening, opening, first)
+    assert len({url for own in urls for url in own}) == 10
+    assert requests[1].messages[:-1] == requests[2].messages[:-1]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from deadheat.loadgen.common.endpoint import Endpoint
 from deadheat.loadgen.common.harmless import fingerprinted, masked, screen_args, screen_url
-from deadheat.loadgen.common.quoting import without_request
+from deadheat.loadgen.common.quoting import without_request, without_text_fields
 from deadheat.loadgen.common.redaction import Redactor
 from deadheat.loadgen.common.request import Request
 
@@ -75,3 +75,19 @@ def test_an_error_loses_the_prompt_that_it_quotes_however_it_is_cut(prompt, spel
 def test_a_short_prompt_is_found_by_its_field():
     message = """Bad body {'content': "Hi", 'n': 1}: High load"""
     assert without_request(message, Request(prompt="Hi", max_tokens=1)) == message.replace('"Hi"', '"[prompt]"')
+
+
+@pytest.mark.parametrize("field", ["input", "inputs", "documents", "texts", "query", "content"])
+@pytest.mark.parametrize("value", ["zz", ["zz", 'a"] zz', "it's zz\\"], [["zz"], [{"text": "zz"}], "zz"]])
+@pytest.mark.parametrize("spell", [repr, json.dumps, lambda body: json.dumps(json.dumps(body))])
+def test_short_inputs_are_found_by_their_field(field, value, spell):
+    message = spell({field: value, "model": "kept"})
+    cleared = without_text_fields(message)
+    assert ("zz" in cleared, "kept" in cleared, without_text_fields(cleared)) == (False, True, cleared)
+    assert "zz" not in without_text_fields(message[: message.rindex("zz") + 2])
+
+
+def test_a_short_input_is_found_by_its_quotes_or_as_an_argument():
+    request = Request(prompt="", inputs=("Hi",), max_tokens=1)
+    assert without_request("High load on 'Hi'", request) == "High load on '[prompt]'"
+    assert without_text_fields("[input_value=['Hi'], type=list]") == "[input_value=[prompt], type=list]"

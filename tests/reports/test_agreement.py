@@ -58,6 +58,30 @@ def test_one_model_must_give_the_same_results(first, second, outcome):
     assert gap_between(first, second).outcome == outcome
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "same_order", "clear_swaps"),
+    [
+        ([5, 9, 11], sigmoid(np.array([11, 9, 5])), 0, 3),
+        ([-14, -20, -15], sigmoid(np.array([-20, -14, -15])), 0, 3),
+        ([-14, -20, -15], [0, 0, 0], 0, 3),
+        ([0.9, 0.1, 0.5], [0.5, 0.5, 0.5], 0, 3),
+        ([0.4, 0.2, 0.3], [0.5, 0.5, 0.5], 0, 3),
+        ([9, 11, 13], [0, 0, 0], 0, 3),
+        ([5, 9, 11], sigmoid(np.array([5, 9, 11])).astype(np.float16), 1, 0),
+        ([-3, -20, -25], sigmoid(np.array([-3, -20, -25])).astype(np.float16), 1, 0),
+        ([5, 18, 25], sigmoid(np.array([5, 18, 25])).astype(np.float32), 1, 0),
+        ([5, 7, 9], [0.9921875, 1, 1], 1, 0),  # in bfloat16
+        ([5, 9, 11], sigmoid(np.array([5, 30, 30])).astype(np.float32), 2 / 3, 1),
+        ([9, 11, 13], [1, 1, 1], None, 0),
+    ],
+)
+def test_only_a_saturated_sigmoid_may_tie_what_the_other_tells_apart(first, second, same_order, clear_swaps):
+    for pair in ((first, second), (second, first)):
+        gap = gap_between(*(np.array(scores, dtype=float) for scores in pair))
+        assert (gap.scores.same_order, gap.scores.clear_swaps) == pytest.approx((same_order, clear_swaps))
+        assert gap.outcome == ("disagree" if clear_swaps else "agree")
+
+
 def test_the_figures():
     vectors = gap_between(VECTORS, 2 * TILTED).vectors
     assert (vectors.least_cosine, vectors.mean_cosine, vectors.norm_ratio) == pytest.approx((0.96, 0.98, 2))
@@ -73,6 +97,15 @@ def test_the_figures():
         (TILTED, {"models": ("org/model", "served-as")}, "disagree"),
         (TILTED, {"models": ("org/model", "/models/model-Q4_K_M.gguf")}, "other_precision"),
         (VECTORS[::-1], {"models": ("org/model", "/models/model-Q4_K_M.gguf")}, "disagree"),
+        (TILTED, {"models": ("m-f32.gguf", "m-Q4_0.gguf")}, "other_precision"),
+        (TILTED, {"models": ("org/m", "other/m-GPTQ-Int4")}, "other_precision"),
+        (TILTED, {"models": ("m-f32.gguf", "m.BF16.gguf")}, "disagree"),
+        (VECTORS[::-1], {"models": ("m-f32.gguf", "m-Q4_0.gguf")}, "disagree"),
+        (VECTORS[::-1], {"models": ("m-f32.gguf", "m-IQ4_XS.gguf"), "swept": {"model": "any"}}, "disagree"),
+        (VECTORS[::-1], {"models": ("org/m-GGUF:F16", "org/m-GGUF:Q4_K_M")}, "disagree"),
+        (VECTORS[::-1], {"models": ("m-f32.gguf", "n-Q4_0.gguf")}, "other_models"),
+        (VECTORS[::-1], {"models": ("/base/m.gguf", "/tuned/m.gguf")}, "other_models"),
+        (VECTORS[:, :2], {"models": ("m-f32.gguf", "m-Q4_0.gguf")}, "disagree"),
         (VECTORS[:, :2], {}, "other_models"),
         (VECTORS[:, :2], {"models": ("org/model", "org/model")}, "disagree"),
     ],

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from deadheat.reports.compare.merge.across import verdicts_across
+from deadheat.reports.compare.merge.across import results_across, verdicts_across
 from deadheat.reports.compare.merge.differences import check_runs
 from deadheat.reports.compare.merge.members import Member
 from deadheat.reports.money.bills import add_bills
@@ -66,8 +66,10 @@ def _source(member: Member) -> Source:
 
 def _add_workload(merged: Summary, workload: Workload, members: Sequence[Member], absent: Sequence[Member]) -> None:
     standings = {standing.entrant: standing for standing in merged.standings if standing.workload == workload.name}
-    across = verdicts_across(workload, members, standings, merged.margin)
-    differences = list(check_runs(workload, members, absent))
+    gaps, of_results = results_across(workload, members)
+    across = verdicts_across(workload, members, standings, merged.margin, gaps)
+    differences = [*of_results, *check_runs(workload, members, absent)]
+    merged.result_gaps += gaps
     merged.workloads.append(workload)
     merged.verdicts += across
     merged.checks += differences
@@ -87,7 +89,8 @@ def _add_workload(merged: Summary, workload: Workload, members: Sequence[Member]
         for member, found in zip(members, own, strict=True)
         if found.sentence not in said
     ]
-    warnings = [*(check.message for check in differences), *(line for found in own for line in found.warnings)]
+    warnings = [check.message for check in differences if not check.passed]
+    warnings += [line for found in own for line in found.warnings]
     warnings += [f"The study of {m.label}'s sweep is in its own report." for m in members if m.summary.studies]
     answer.warnings = list(dict.fromkeys(warnings))
     merged.answers.append(answer)

@@ -55,7 +55,7 @@ def check_runs(workload: Workload, members: Sequence[Member], absent: Sequence[M
     if unknown := [e.id for member in members for e in member.run.entrants if not hardware_of(e, member.run.host)]:
         message = f"The hardware of {units.some(unknown)} was not recorded, and may differ. Set gpu in the plan."
         yield Check(name="known_hardware", workload=workload.name, passed=False, message=message)
-    if any(member.run.tasks for member in members):
+    if any(task.kind != "agreement" for member in members for task in member.run.tasks):
         message = "Accuracy is compared only within a run, so a verdict across runs is on speed alone."
         yield Check(name="same_questions", workload=workload.name, passed=False, message=message)
     yield Check(

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.reports.analysis import Analysis
+from deadheat.reports.compare.accuracy import Examined
 from deadheat.reports.fairness.setups import traffic_of
 from deadheat.reports.money.terms import Terms, with_terms
 from deadheat.reports.store.folder import RunFolder
@@ -28,8 +29,13 @@ class Member:
     """Renamed, with its entrants and workloads in the original's order."""
 
     @cached_property
+    def examined(self) -> Examined:
+        analysis = Analysis(self.folder, self.run)
+        return Examined(analysis.summary(), analysis.sheets)
+
+    @property
     def summary(self) -> Summary:
-        return Analysis(self.folder, self.run).summary()
+        return self.examined.summary
 
     @cached_property
     def old_names(self) -> dict[str, str]:

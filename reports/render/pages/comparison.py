@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from deadheat.reports import units
+from deadheat.reports.compare.results import RESULTS
 from deadheat.reports.compare.values import Change, Comparison, Shift
 from deadheat.reports.intervals import is_too_wide
 from deadheat.reports.metrics import LATENCIES, THROUGHPUTS, metric_at
@@ -19,6 +20,7 @@ _FIGURES: dict[str, str] = {
     **{yardstick.cost: f"cost of a million {yardstick.token}s" for yardstick in YARDSTICKS.values()},
     "accuracy": "accuracy",
     "truncation": "handling of long prompts",
+    RESULTS: "vectors or scores",
     "errors": "failed requests",
 }
 _PLACES = {"peak": "its best load"}
@@ -42,7 +44,8 @@ def render(comparison: Comparison) -> str:
         *titled("## Latency", _table(flagged)),
         *titled("## Accuracy", _table(comparison.accuracy, "Task")),
         *titled("## What else moved beyond noise", _table(others)),
-        *_reasons("## Latency that was not gated", comparison.not_gated),
+        *_reasons("## Results that were not gated", [s for s in comparison.not_gated if s.metric == RESULTS]),
+        *_reasons("## Latency that was not gated", [s for s in comparison.not_gated if s.metric != RESULTS]),
         *(titled("## What changed", Table(_CHANGES, comparison.changes)) or ["Nothing that was recorded changed."]),
         _rules(comparison),
     ]
@@ -65,6 +68,8 @@ def _lead(comparison: Comparison) -> list[str]:
     gated = {(shift.workload, shift.entrant) for shift in comparison.latency}
     if left := [_subject(shift) for shift in comparison.primary if (shift.workload, shift.entrant) not in gated]:
         said.append(f"Latency was not gated for {units.some(left)}.")
+    if unseen := [_subject(shift) for shift in comparison.not_gated if shift.metric == RESULTS]:
+        said.append(f"Vectors or scores were not compared for {units.some(unseen)}.")
     return said
 
 

@@ -27,6 +27,7 @@ from deadheat.reports.render.pages.glance import glance
 from deadheat.reports.render.pages.table import Table
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import Answer
+from deadheat.reports.wording.money import of_money
 
 _NO_DATA = "There is no data for this workload: no step was completed with a successful request."
 _CHECKS = "A comparison holds only if every entrant did the same work, and nothing else held one back."
@@ -81,7 +82,10 @@ def _answer(summary: Summary, found: Answer, curves: Curves) -> Section:
     checks = {check.message for check in summary.checks}
     cuts = {cut.sentence for cut in summary.truncation}
     warnings = [Paragraph(warning, "warning") for warning in found.warnings if warning not in checks]
-    details = [Paragraph(detail) for detail in found.details]
+    # The terminal has no chapter for the bill. The answer of a sweep gives the bills of only the two that it names.
+    billed = (found.entrants, [entrant.id for entrant in summary.entrants])
+    under_the_bill = {said for entrants in billed for said in of_money(summary, curves.workload, entrants)}
+    details = [Paragraph(detail) for detail in found.details if detail not in under_the_bill]
     is_first = curves.workload == summary.workloads[0]
     in_full: list[Block] = [
         Paragraph(found.sentence),
@@ -100,7 +104,7 @@ def _answer(summary: Summary, found: Answer, curves: Curves) -> Section:
         Section("In full", in_full, css="prose"),
     ]
     brief = [warning for warning in warnings if warning.text not in cuts]
-    brief += [Paragraph(f"{found.workload}: {found.sentence}"), *details]
+    brief += [Paragraph(f"{found.workload}: {found.sentence}"), *map(Paragraph, found.details)]
     title = "" if is_first else f"The workload {found.workload}"
     return Section(title, blocks, brief=[Section("", brief)], turn=Turn.ANSWER)
 

@@ -37,16 +37,16 @@ def chapter(summary: Summary) -> Section:
 
 
 def _blocks(summary: Summary, workload: Workload) -> Iterator[Block]:
-    shown = featured_ids(summary)
+    named = (found.entrants for found in summary.answers if found.workload == workload.name)
+    shown = featured_ids(summary).union(*named)
     supplies = {s.entrant: s for s in summary.supplies if s.workload == workload.name and s.entrant in shown}
     bills = [bill for bill in summary.bills if bill.workload == workload.name and bill.entrant in shown]
     yield _bills([bill for bill in bills if bill.replicas], supplies, summary.currency)
+    by_entrant = {bill.entrant: bill for bill in bills}
+    for name, supply in supplies.items():
+        if said := money.of_supply(supply, by_entrant.get(name), workload, summary.currency):
+            yield Paragraph(said, "warning") if supply.reason_code else Paragraph(said)
     yield from map(Paragraph, money.of_same_cost(bills))
-    for supply in supplies.values() if workload.peak_requests_per_s else ():
-        if supply.is_in_doubt:
-            yield Paragraph(f"Do not rely on the bill of {supply.entrant}: {money.doubt_of(supply)}.", "warning")
-        elif supply.reason_code:
-            yield Paragraph(f"{supply.entrant} has no bill, as {money.why_no_bill(supply)}", "warning")
     hosted = [found for found in summary.hosted if found.workload == workload.name]
     yield _hosted(hosted, summary.currency, workload.yardstick.streams)
     yield from (Paragraph(money.of_hosted(found, summary)) for found in hosted)

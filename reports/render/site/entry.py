@@ -93,11 +93,14 @@ def _without(facts: dict[str, object], key: str) -> dict[str, object]:
 
 def _answers(folder: RunFolder, run: Run) -> pa.Table:
     read = SheetReader(folder)
+    # These are vectors or scores of a workload's own inputs, and an input can be worked out from its vector.
+    samples = {task.name for task in run.tasks if task.kind == "agreement"}
     rows = [
         {"entrant": launch.entrant, "round": launch.round, "task": task, "prompt": asked.prompt, "reply": reply.text}
         for launch in run.launches
         if launch.status != "superseded" and not launch.is_control
         for task, sheet in launch.answer_sheets.items()
+        if task not in samples
         for asked, reply in read(sheet)
     ]
     return pa.Table.from_pylist(renaming.with_text(rows, folder.redact.in_reply))
