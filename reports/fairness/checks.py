@@ -92,6 +92,7 @@ def _same_traffic(workload: Workload, steps: Sequence[Step], groups: Sequence[Se
     hashed = ([record for record, _ in group if hashes[record.id]] for group in groups)
     shared = [group for group in hashed if len(group) > 1]
     differing = [group for group in shared if len({hashes[record.id] for record in group}) > 1]
+    every_step = f"all {len(shared)} shared steps" if len(shared) > 1 else "the one shared step"
     if shared:
         yield Check(
             name="same_traffic",
@@ -101,7 +102,7 @@ def _same_traffic(workload: Workload, steps: Sequence[Step], groups: Sequence[Se
             message=f"The requests differed in {len(differing)} of {len(shared)} shared steps. Run the race "
             "afresh, with one version of deadheat and unchanged files."
             if differing
-            else f"The requests' hashes agree in all {len(shared)} shared steps.",
+            else f"The requests' hashes agree in {every_step}.",
         )
 
 

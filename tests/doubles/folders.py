@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from tests.doubles.replay import steady, write_run
 
 
-def finished_run(path, gaps_ms, *, tokens=10, prompt=None, day=1, workload=None, **entrant):
+def finished_run(path, gaps_ms, *, tokens=10, prompt=None, sent=None, day=1, workload=None, **entrant):
     """`gaps_ms` gives each entrant's gap between tokens in each round. Its throughput is inversely as that."""
     rounds = [(name, number, gap) for name, gaps in gaps_ms.items() for number, gap in enumerate(gaps, 1)]
     rows = {
-        f"{name}-r{number}": [steady(tokens, gap, gap, prompt, index=i, cap=10) for i in range(2)]
+        f"{name}-r{number}": [steady(tokens, gap, gap, prompt, index=i, cap=10, prompt_tokens=sent) for i in range(2)]
         for name, number, gap in rounds
     }
     folder = write_run(path, rows, **workload or {})

@@ -26,7 +26,7 @@ def working_folder(tmp_path, monkeypatch):
 
 def sampled_run(name, vectors, asked="same", model="m-f32.gguf", day=1):
     """Each entrant gives its vector, or took no sample if it has None."""
-    folder = finished_run(name, {entrant: [10] * 3 for entrant in vectors}, model=model, day=day)
+    folder = finished_run(name, {entrant: [10] * 3 for entrant in vectors}, prompt=30, sent=30, model=model, day=day)
     run = folder.read()
     (workload,) = run.workloads
     workload.api, workload.batch = "embeddings", 1

@@ -9,7 +9,7 @@ from deadheat.reports import units
 from deadheat.reports.metrics import PERCENTILES, LatencyMetric, parse_targets
 from deadheat.reports.money.hosted import tokens_of_traffic
 from deadheat.reports.money.supply import has_random_arrivals
-from deadheat.reports.render.pages import answer
+from deadheat.reports.render.pages import answer, plain
 from deadheat.reports.render.pages.curves import latencies_shown
 from deadheat.reports.render.pages.featured import featured, featured_ids
 from deadheat.reports.render.pages.problems import Problem
@@ -112,7 +112,7 @@ def _faults(side: Side) -> Iterator[str]:
     yield from dict.fromkeys(str(fault.reason) for fault in faults_of(side))
     for check in summary.checks:
         if check.workload == workload.name and entrant in check.entrants and not check.passed:
-            yield f"it failed the check {check.name}"
+            yield f'it failed the check "{plain.check(check.name).requires}"'
     if failed := [launch for launch in side.launches if launch.status == "failed"]:
         yield f"it failed in {Rounds(failed).in_words(*failed)}"
     gaps = [gap for gap in summary.accuracy_gaps if entrant in gap.entrants]
