@@ -116,7 +116,7 @@ def test_the_gate_and_a_merge_judge_whole_replies(tmp_path):
         "e2e_ms.p50",
         "e2e_ms.p95",
     }
-    assert worse.not_gated == []
+    assert [shift.reason_code for shift in worse.not_gated] == ["no_sample"]
     assert deadheat.compare(old, cuts).primary[0].reason_code == "unequal_inputs"
     assert deadheat.merge(old.folder, slow.folder).verdicts[0].winner == "a@old"
     with pytest.raises(deadheat.InputError, match="e2e_p95"):

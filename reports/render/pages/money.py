@@ -26,7 +26,7 @@ _NO_BREAK_EVEN = {"always_cheaper": "never", "cheaper_so_far": "none found"}
 
 def chapter(summary: Summary) -> Section:
     is_one = len(summary.workloads) == 1
-    sections = [Section("" if is_one else w.name, [*_blocks(summary, w)]) for w in summary.workloads]
+    sections = [Section("" if is_one else w.name, [*_blocks(summary, w)], css="prose") for w in summary.workloads]
     estimates = [*(bill.is_estimate for bill in summary.bills), *(found.is_estimate for found in summary.hosted)]
     method = [
         _OF_BILLS if any(bill.replicas for bill in summary.bills) else "",
