@@ -22,11 +22,11 @@ from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.llama_cpp import LlamaCppDialect
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
-from deadheat.loadgen.common.request import APIS, SPECIAL_TOKENS, Api, Work
+from deadheat.loadgen.common.request import Api
 from deadheat.loadgen.transport.dialect import Dialect
 
 _KV_DTYPES = ("f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1")
-_MODES: dict[Work, Options] = {"generate": {}, "embed": {"--embeddings": ()}, "rerank": {"--reranking": ()}}
+_MODES: dict[str, Options] = {"generate": {}, "embed": {"--embeddings": ()}, "rerank": {"--reranking": ()}}
 
 
 class LlamaCpp(Adapter):
@@ -154,7 +154,7 @@ class LlamaCpp(Adapter):
         asked = (
             self.given_count(flag, spec) or spec.settings.batch_tokens for flag in ("--batch-size", "--ubatch-size")
         )
-        batch, whole = min(filter(None, asked), default=None), needed + SPECIAL_TOKENS[spec.demand.work]
+        batch, whole = min(filter(None, asked), default=None), needed + spec.demand.special_tokens
         if spec.demand.work != "generate" and batch and batch < whole:
             yield (
                 f"llama.cpp takes an input only if it fits one batch, which holds {batch} tokens, and the longest "
@@ -192,7 +192,7 @@ class LlamaCpp(Adapter):
             yield "On the messages API, no request can turn off llama.cpp's min_p. Start it with --min-p 0."
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
-        if APIS[api].work != "generate":
+        if api in ("embeddings", "rerank"):
             return super().dialect(api, loras)
         return LlamaCppDialect(api, loras)
 

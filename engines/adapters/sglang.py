@@ -23,7 +23,7 @@ from deadheat.engines.dialects.pooling import OpenAIEmbeddings, SglangRerank
 from deadheat.engines.dialects.sglang import SglangDialect
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
-from deadheat.loadgen.common.request import APIS, Api
+from deadheat.loadgen.common.request import Api
 from deadheat.loadgen.transport.dialect import Dialect
 
 _OLD_LAUNCHER = ("python3", "-m", "sglang.launch_server")
@@ -216,7 +216,7 @@ class Sglang(Adapter):
         return image_without_a_gpu("SGLang", spec)
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
-        if APIS[api].work != "generate":
+        if api in ("embeddings", "rerank"):
             return SglangRerank() if api == "rerank" else OpenAIEmbeddings()
         return SglangDialect(api, loras)
 

@@ -24,7 +24,6 @@ from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.dialects.tgi import TgiChat, TgiGenerate, adapter_id
 from deadheat.engines.telemetry.start_log import StartLog
 from deadheat.engines.telemetry.vocabulary import ColdStart
-from deadheat.loadgen.common import limits
 from deadheat.loadgen.common.request import Api
 from deadheat.loadgen.transport.dialect import Dialect
 
@@ -140,7 +139,7 @@ class Tgi(Adapter):
         if not names_release_before((3, 3), "text-generation-inference", spec):
             options["--prometheus-port"] = 0  # Or it binds 9000, and dies if that is taken. /metrics is not there.
         if spec.demand.pictures and not names_release_before((3, 0), "text-generation-inference", spec):
-            options["--payload-limit"] = 2 * limits.PICTURE_BYTES  # It refuses a body of over 2 MB.
+            options["--payload-limit"] = 2 * spec.demand.picture_bytes  # It refuses a body of over 2 MB.
         if context := self.given_count("--max-total-tokens", spec):
             options |= _context(context)
         return Launch(

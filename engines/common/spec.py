@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from deadheat.engines.common.settings import Settings
+from deadheat.loadgen.common import limits
 from deadheat.loadgen.common.endpoint import Endpoint
 from deadheat.loadgen.common.errors import DeadheatError
 from deadheat.loadgen.common.pictures import Pictures
-from deadheat.loadgen.common.request import APIS, Api, Work
+from deadheat.loadgen.common.request import APIS, SPECIAL_TOKENS, Api, Work
 
 USUAL_MEMORY_SHARE = 0.9
 WORKING_BYTES = 1.5 * 2**30  # On each GPU, for activations and CUDA graphs. A guess: engines measure theirs.
@@ -61,6 +62,16 @@ class RequiredLimits:
     def work(self) -> Work:
         """A launch does one kind."""
         return next((APIS[api].work for api in self.apis), "generate")
+
+    @property
+    def special_tokens(self) -> int:
+        """Those that a tokenizer may add to one input."""
+        return SPECIAL_TOKENS[self.work]
+
+    @property
+    def picture_bytes(self) -> int:
+        """The most that one request's pictures take, before they are encoded."""
+        return limits.PICTURE_BYTES if self.pictures else 0
 
     @property
     def top_sequences(self) -> int:

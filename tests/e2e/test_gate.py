@@ -90,7 +90,7 @@ def test_waves_and_staggered_users_are_named_and_never_compared(serve):
         plan = {"rounds": 1, "engines": engines, "workloads": {"chat": short | length}}
         (workload,) = deadheat.run(plan, out=users, bare=True).summary.workloads
         assert workload.users == users
-        assert users in circumstances.traffic(workload)
+        assert ("in waves" in circumstances.traffic(workload)) == (users == "waves")
         assert circumstances.traffic(workload) in Path(users, "report.html").read_text()
 
         manifest = Path(users, "run.json")

@@ -100,5 +100,5 @@ def test_an_older_recording_opens_and_times_no_conversation(tmp_path):
     pq.write_table(pq.read_table(tmp_path / "a.parquet").drop_columns(added), tmp_path / "a.parquet")
     (step,) = Analysis(folder, folder.read()).summary().steps
     assert (step.requests.ok, step.conversation_ms.n, step.conversations, step.speculation) == (2, 0, None, None)
-    with pytest.raises(InputError, match="conversation_p95_ms"):
+    with pytest.raises(InputError, match="e2e_p95_ms"):
         with_targets(folder.read(), {"conversation_p95_ms": 500})

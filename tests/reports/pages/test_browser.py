@@ -35,7 +35,7 @@ def test_every_chart_is_drawn_and_fits_a_phone(show):
     page = show(run, viewport={"width": 360, "height": 740}, color_scheme="dark")
     titles = ["The answer", "What if", "The curves", "Why", "Was it fair?", "Run it again"]
     expect(page.locator("h2")).to_have_text(titles)
-    expect(page.locator("nav a")).to_have_text(titles)
+    expect(page.locator("nav a")).to_have_text(titles[1:])
 
     expect(page.locator(f"{CHARTS}:visible")).to_have_count(2)
     expect(unfold(page).locator(f"{CHARTS}:visible")).to_have_count(16)
@@ -126,9 +126,9 @@ def test_the_tables_are_there_without_javascript(show):
 
 def test_with_no_data_there_are_no_charts(show):
     page = show(summary([refused_step()]))
-    expect(page.locator(".empty")).to_contain_text("no data")
+    expect(page.locator(".empty").last).to_contain_text("no data")
     expect(page.locator(".plot")).to_have_count(0)
-    expect(page.locator("h2")).to_have_text(["The curves", "Was it fair?", "Run it again"])
+    expect(page.locator("h2")).to_have_text(["The answer", "The curves", "Was it fair?", "Run it again"])
 
 
 def test_a_sweeps_frontier_and_effects_are_charted_and_no_label_hides_another(show):

@@ -7,8 +7,9 @@ from typing import get_args
 import pytest
 
 from deadheat.engines.common.settings import SettingOutcome, Settings
+from deadheat.reports.accuracy import agreement_checks
 from deadheat.reports.compare.merge import differences
-from deadheat.reports.fairness import checks, setup_checks
+from deadheat.reports.fairness import checks, pictures, setup_checks
 from deadheat.reports.metrics import LATENCIES
 from deadheat.reports.render.pages import charts, circumstances, markdown, plain, problems, results
 from deadheat.reports.render.pages.curves import workload_curves
@@ -119,9 +120,10 @@ def test_a_setting_that_changed_between_launches_is_not_shown_as_confirmed():
 
 
 def test_every_code_has_plain_words():
-    source = "".join(Path(module.__file__).read_text() for module in (checks, setup_checks, differences))
+    source = "".join(Path(module.__file__).read_text() for module in (checks, setup_checks, differences, pictures))
     names = {*re.findall(r'(?:name=|yield \(?\s*)"(\w+)",', source), INTACT_FILES}
     names |= {name for name, *_ in checks._FLAG_CHECKS} | {f"same_{what}" for what, *_ in differences._FACTS}
+    names |= {*re.findall(r'"(\w+_results)"', Path(agreement_checks.__file__).read_text())}
     assert plain.CHECKS.keys() == names
     assert plain.FLAGS.keys() == FLAGS.keys()
     assert plain.SETTINGS.keys() == Settings.model_fields.keys()

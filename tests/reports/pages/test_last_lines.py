@@ -86,7 +86,7 @@ def test_a_sweep_ends_with_its_best_setup_and_that_ones_price():
 def test_a_failed_launch_is_not_crowded_out():
     run = pair([1.5, 1.51, 1.49], [1, 1.01, 0.99])
     run.launches[0] = replace(run.launches[0], warnings=["Its cache is small."])
-    assert "! Warnings about vllm" in ending(run)
+    assert "! vllm ran with a warning" in ending(run)
 
 
 def test_the_table_keeps_an_entrants_loads_together_and_shows_what_is_targeted():
