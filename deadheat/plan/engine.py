@@ -52,6 +52,7 @@ SettingsPlan = Annotated[Settings, BeforeValidator(lambda given: known_keys(give
 
 _MOST_REPLICAS = 256
 _LAUNCH_KEYS = ("image", "args", "env", "port", "shm_size", "environment", "conda", "pip", "gpus", "replicas")
+_PROCESS_KEYS = ("environment", "conda", "pip")
 _ENDPOINT_KEYS = ("api_key_env", "headers", "ca_file", "insecure", "gpu_count", "cold_after_s")
 
 
@@ -124,8 +125,8 @@ class EnginePlan(Table):
         if self.url and (self.tune or self.sweep.keys() - {"model"}):
             raise ValueError("a running server's settings cannot be changed. Sweep only its model, or drop url.")
         varied = self.sweep | self.tune
-        if "image" in varied and self.runs_on != "docker":
-            raise ValueError("an image needs the docker runtime. Remove it, or change runtime.")
+        if "image" in varied and self.runs_on == "process":
+            raise ValueError("an image needs a runtime with containers, such as docker. Remove it, or change runtime.")
         if "model" in varied:
             self.none_of(("revision", "served_name") if self.url else ("revision",), "that suits every swept model")
         if "revision" in varied:
@@ -139,7 +140,9 @@ class EnginePlan(Table):
             raise ValueError('url and runtime = "endpoint" go together. Give a url, or choose another runtime.')
         foreign = {
             "endpoint": _LAUNCH_KEYS,
-            "docker": (*_ENDPOINT_KEYS, "environment", "conda", "pip"),
+            "docker": (*_ENDPOINT_KEYS, *_PROCESS_KEYS),
+            "apptainer": (*_ENDPOINT_KEYS, *_PROCESS_KEYS, "shm_size"),
+            "kubernetes": (*_ENDPOINT_KEYS, *_PROCESS_KEYS),
             "process": (*_ENDPOINT_KEYS, "image", "shm_size"),
         }[self.runs_on]
         self.none_of(foreign, f"with the {self.runs_on} runtime")

@@ -104,7 +104,7 @@ class _Described(Adapter):
         return super().express(setting, value, spec)
 
     def problems(self, spec: EngineSpec) -> Iterator[str]:
-        if spec.runtime == "process" and not self.table.program:
+        if not spec.in_container and not self.table.program:
             yield f"The {self.name} adapter names no `program`. Give it one, or give the engine an `image`."
         for word, following in pairwise([*self.table.args, ""]):
             flag, equals, value = word.partition("=")
@@ -114,7 +114,7 @@ class _Described(Adapter):
 
     def warnings(self, spec: EngineSpec) -> Iterator[str]:
         if spec.is_relaunched and "host" not in self.table.placeholders:
-            risk = "listen on more than loopback" if spec.runtime == "process" else "be out of reach in its container"
+            risk = "listen on more than loopback" if spec.shares_our_network else "be out of reach in its container"
             yield f"Its adapter does not pass {{host}}, so the engine may {risk}."
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:

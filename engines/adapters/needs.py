@@ -44,7 +44,7 @@ class Needs:
         if self.releases is None:
             return spec.image in (None, default_image)
         release = None
-        if spec.runtime != "process" and self.image:
+        if spec.in_container and self.image:
             name, release, variant = _image_parts(spec.image or default_image)
             own_name, _, own_variant = _image_parts(self.image)
             if (name, variant) != (own_name, own_variant):

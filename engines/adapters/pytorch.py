@@ -37,11 +37,11 @@ def over_all_gpus(adapter: Adapter, spec: EngineSpec, other_ways: Iterable[str])
 def workers_on_loopback(spec: EngineSpec) -> Options:
     """Left alone, even a single worker listens for others on the machine's public address."""
     interface = "lo0" if sys.platform == "darwin" else "lo"
-    return {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": interface} if spec.runtime == "process" else {}
+    return {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": interface} if spec.shares_our_network else {}
 
 
 def image_without_a_gpu(engine: str, spec: EngineSpec) -> Iterator[str]:
-    if spec.runtime == "docker" and not spec.gpus and not spec.image:
+    if spec.in_container and not spec.gpus and not spec.image:
         yield f"{engine}'s default image needs a GPU, and the plan gives it none. Name a CPU build as `image`."
 
 

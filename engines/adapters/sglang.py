@@ -141,7 +141,7 @@ class Sglang(Adapter):
         return {"--cuda-graph-max-bs-decode": largest_graph(spec)}
 
     def _on_loopback(self, spec: EngineSpec, site: Site) -> Options:
-        if spec.runtime != "process":
+        if not spec.shares_our_network:
             return {}
         options: Options = {"SGLANG_HOST_IP": site.host, **workers_on_loopback(spec)}
         # PyTorch opens --nccl-port on every interface, whatever the host, so its workers meet in a file instead.

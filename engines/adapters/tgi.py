@@ -210,7 +210,7 @@ class Tgi(Adapter):
 
     def problems(self, spec: EngineSpec) -> Iterator[str]:
         words = (spec.model or "", *spec.args, *(spec.settings.lora_adapters or {}).values())
-        if spec.runtime == "docker" and any(" " in word for word in words):
+        if spec.in_container and any(" " in word for word in words):
             yield "TGI's image splits arguments at spaces. Remove them from the model's path and `args`."
         if (family := self._borrowed_family(spec)) and (quantizer := self._quantizer(spec)) in _ONLY_IN_ITS_OWN_MODELS:
             yield (

@@ -12,7 +12,7 @@ from deadheat.loadgen.common.request import Api
 USUAL_MEMORY_SHARE = 0.9
 WORKING_BYTES = 1.5 * 2**30  # On each GPU, for activations and CUDA graphs. A guess: engines measure theirs.
 
-RuntimeName = Literal["docker", "process", "endpoint"]
+RuntimeName = Literal["docker", "apptainer", "kubernetes", "process", "endpoint"]
 
 
 class EngineError(DeadheatError):
@@ -101,7 +101,17 @@ class EngineSpec:
     @property
     def is_local(self) -> bool:
         """Whether it is known to run on the machine that launches it. A url on loopback may be a tunnel's end."""
-        return self.runtime in ("docker", "process")
+        return self.runtime in ("docker", "apptainer", "process")
+
+    @property
+    def in_container(self) -> bool:
+        """Whether it runs from an image."""
+        return self.runtime in ("docker", "apptainer", "kubernetes")
+
+    @property
+    def shares_our_network(self) -> bool:
+        """Whether a port that it opens is open on this machine, so that it must keep to loopback."""
+        return self.runtime in ("apptainer", "process")
 
     @property
     def cache_bytes(self) -> float | None:

@@ -70,7 +70,7 @@ def _without_docker(adapter: Adapter, spec: EngineSpec) -> str:
         return "To have deadheat install it, list its packages as `pip` or `conda`."
     sources = ("image", "shm_size", "environment", "conda", "pip")
     replaced = [f"`{key}`" for key in sources if getattr(spec, key) is not None]
-    replaced += ["any `runtime`"] if spec.runtime == "docker" else []
+    replaced += ["any `runtime`"] if spec.in_container else []
     in_place = f", in place of {' and '.join(replaced)}" if replaced else ""
     return f"deadheat can install it without Docker: put `{line}` in the engine's table{in_place}."
 

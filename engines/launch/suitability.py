@@ -58,14 +58,14 @@ def _asks_for_compatibility(needs: Needs, spec: EngineSpec) -> bool:
 
 def _what_runs(adapter: Adapter, spec: EngineSpec) -> str:
     pins = adapter.pip_packages if spec.pip == () else spec.pip or ()
-    named = " ".join(pins) if spec.runtime == "process" else spec.image or adapter.image
+    named = (spec.image or adapter.image) if spec.in_container else " ".join(pins)
     return named or f"the installed {adapter.name}"
 
 
 def _ways_out(adapter: Adapter, spec: EngineSpec, needs: Needs, gpus: Sequence[Gpu]) -> Iterator[str]:
     driver_is_old = any(needs.cuda and gpu.cuda and gpu.cuda < needs.cuda for gpu in gpus)
     yield "Update the driver, or take another machine." if driver_is_old else "Take another machine."
-    key = "pip" if spec.runtime == "process" else "image"
+    key = "image" if spec.in_container else "pip"
     usable = (getattr(each, key) for each in adapter.needs if each.runs_on(gpus))
     if other := next(filter(None, usable), None):
         yield f'An older release runs here: `{key} = "{other}"`.'

@@ -100,7 +100,7 @@ def test_a_dry_run_counts_a_large_sweep_and_shows_a_command_for_each_model(plan)
         ("sweep = { max_sequences = [8, 0] }", "max_sequences: each value should be greater"),
         ("sweep = { max_sequences = [8, 8.0] }", "twice"),
         ('sweep = { args = ["--a", "--b"] }', "a list of its own"),
-        ('sweep = { image = ["a", "b"] }', "needs the docker runtime"),
+        ('sweep = { image = ["a", "b"] }', "needs a runtime with containers"),
         ('args = ["--max-num-seqs", "2"]\nsweep = { max_sequences = [4, 8] }', "own --max-num-seqs replaces it"),
         ('[engines.up]\nurl = "http://127.0.0.1:1"\nsweep = { max_sequences = [4, 8] }', "cannot be changed"),
     ],

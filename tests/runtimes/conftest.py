@@ -1,0 +1,29 @@
+"""To add a runtime, give it a fixture NAME_stage that returns a Stage, and list NAME in RUNTIMES."""
+
+import pytest
+
+from tests.doubles.containers import docker_client, engine_environment, engine_image  # noqa: F401
+from tests.engines.conftest import launch, log_path, own_caches  # noqa: F401
+from tests.runtimes.stage import DockerStage, ProcessStage
+
+RUNTIMES = [
+    "process",
+    "docker",
+    # The others take longer, and are listed as pytest.param(NAME, marks=pytest.mark.runtimes).
+]
+
+
+@pytest.fixture(params=RUNTIMES)
+def stage(request):
+    request.getfixturevalue("own_caches")
+    return request.getfixturevalue(f"{request.param}_stage")
+
+
+@pytest.fixture
+def process_stage(log_path, engine_environment):  # noqa: F811
+    return ProcessStage(log_path, runtime="process", environment=str(engine_environment))
+
+
+@pytest.fixture
+def docker_stage(log_path, docker_client, engine_image):  # noqa: F811
+    return DockerStage(log_path, docker_client, engine_image)
