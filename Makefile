@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 GGUF := .cache/smollm2-f32.gguf
 
-.PHONY: demo test test-long test-cluster test-engines test-runtimes test-gpu lint format bench
+.PHONY: demo test test-long test-cluster test-engines test-runtimes test-kubernetes test-gpu lint format bench
 
 demo: $(GGUF) ## Race llama.cpp against Ollama on the CPU
 	$(BIN)/deadheat run examples/demo.toml
@@ -20,8 +20,11 @@ test-cluster: .venv/.installed ## Races on a Ray cluster on this machine
 test-engines: $(GGUF) ## A short race of the demo's two engines
 	$(BIN)/pytest -q -m real_engines
 
-test-runtimes: .venv/.installed ## The runtimes other than a process and Docker, on the real systems
+test-runtimes: .venv/.installed test-kubernetes ## The runtimes other than a process and Docker, on the real systems
 	$(BIN)/pytest -q -m runtimes tests/runtimes
+
+test-kubernetes: .venv/.installed ## The Kubernetes part of that, on a one-node cluster that it starts and ends
+	tests/runtimes/kubernetes/with-cluster.sh $(BIN)/python $(BIN)/pytest -q -n 3 -m kubernetes tests/runtimes
 
 # It needs the Python that holds torch and may have no network, so it does not use .venv. 77 means that there is no GPU.
 test-gpu: ## Our readings against a real NVIDIA card, and a short race on it

@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import gc
+import os
 
 import pytest
 from hypothesis import settings
@@ -21,6 +22,15 @@ def own_gpu_claims(tmp_path_factory):
     """Tests that run side by side give their make-believe GPUs the same names."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("deadheat.engines.gpu.claims._FOLDER", tmp_path_factory.mktemp("claims"))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_cluster_but_ours(tmp_path_factory):
+    """A dry run asks the current context for its permissions, and that must never be the developer's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KUBECONFIG", os.getenv("DEADHEAT_TEST_KUBECONFIG", str(tmp_path_factory.getbasetemp() / "none")))
+        patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
         yield
 
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from deadheat.engines.launch.lifecycle import unchecked
+from deadheat.engines.launch.lifecycle import machine_warnings, unchecked
 from deadheat.engines.launch.preview import preview
 from deadheat.engines.model.fit import Fit, gib
 from deadheat.plan.engine import EnginePlan
@@ -70,6 +70,7 @@ def _verdict(prepared: PreparedRace, occupancy: Occupancy) -> int:
 
 def _doubts(prepared: PreparedRace, entrant: PreparedEntrant, occupancy: Occupancy) -> Iterator[str]:
     """These are estimates, so they do not set the exit code."""
+    yield from machine_warnings(entrant.spec)
     feasibility, used_gib = prepared.feasibility(entrant), occupancy.used_gib(entrant)
     is_refused = occupancy.refusals(entrant) or feasibility.too_large(used_gib)
     if not is_refused and (fit := feasibility.fit(used_gib)) and (doubt := fit.doubt()):

@@ -64,7 +64,7 @@ def conform(
     log = cache_dir() / "conform" / (re.sub(r"[^\w-]+", "-", spec.id) + ".log")
     with (
         stop_signals_interrupt(),
-        claimed(describe(spec.gpus), f"the conformance check of {spec.id}"),
+        claimed(describe(spec.local_gpus), f"the conformance check of {spec.id}"),
         launched(adapter, spec, apis=apis, log_path=log, redact=prepared.redact, on_status=observer.status) as engine,
     ):
         for warning in engine.warnings:

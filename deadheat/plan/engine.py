@@ -77,6 +77,7 @@ class EnginePlan(Table):
     env: dict[str, Word] = Field(default_factory=dict)
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     shm_size: Word | None = None
+    pod: str | None = None
     environment: str | None = None
     conda: bool | list[str] | None = None
     pip: StrictBool | Requirements | None = None
@@ -146,6 +147,8 @@ class EnginePlan(Table):
             "process": (*_ENDPOINT_KEYS, "image", "shm_size"),
         }[self.runs_on]
         self.none_of(foreign, f"with the {self.runs_on} runtime")
+        if self.pod and self.runs_on != "kubernetes":
+            raise ValueError('pod needs runtime = "kubernetes". Add that, or remove pod.')
         if len(sources := [key for key in ("pip", "conda", "environment") if getattr(self, key)]) > 1:
             raise ValueError(f"{' and '.join(sources)} cannot go together. Keep one.")
         if len(set(self.urls)) < len(self.urls):

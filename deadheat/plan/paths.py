@@ -10,7 +10,7 @@ from pydantic import BaseModel
 if TYPE_CHECKING:
     from deadheat.plan.model import Plan
 
-_PATHS = {"ca_file", "environment", "file", "trace"}
+_PATHS = {"ca_file", "environment", "file", "pod", "trace"}
 _PATHS_OR_HUB_IDS = {"model", "tokenizer", "lora_adapters"}
 _OUR_KEYS = {"speculation", "sweep", "tune"}
 """Tables whose keys say what each value is. Other tables' keys are the user's."""

@@ -10,7 +10,7 @@ import msgspec
 from deadheat.engines.adapters.base import Adapter, Expressed
 from deadheat.engines.common.settings import Settings
 from deadheat.engines.common.spec import USUAL_MEMORY_SHARE, EngineSpec, RequiredLimits, RuntimeName
-from deadheat.engines.gpu.cards import is_kind
+from deadheat.engines.gpu.cards import find_card, is_kind
 from deadheat.engines.gpu.devices import Gpu, visible
 from deadheat.engines.launch.lifecycle import with_memory_of
 from deadheat.engines.model.checkpoint import checkpoint_dtype, find_config
@@ -22,9 +22,10 @@ from deadheat.loadgen.workers.balance import Balance
 from deadheat.plan.engine import EnginePlan
 from deadheat.plan.hardware import HardwarePlan
 from deadheat.plan.model import Plan
+from deadheat.plan.pod_file import read_pod_file
 from deadheat.plan.sweep import Setup
 from deadheat.plugins.registry import adapter_names, find_adapter
-from deadheat.prepare.machines import Machines
+from deadheat.prepare.machines import KubernetesNodes, Machines
 from deadheat.prepare.sizing import sized
 from deadheat.reports.store.prices import priced_by_hardware_table, unlike_cards
 from deadheat.reports.store.run import Entrant
@@ -46,7 +47,8 @@ class PreparedEntrant:
 
     @property
     def gpus(self) -> list[str]:
-        return [gpu for spec in self.replicas for gpu in spec.gpus]
+        """Those that it takes of the machine that launches it."""
+        return [gpu for spec in self.replicas for gpu in spec.local_gpus]
 
     def placed_on(self, gpus: Sequence[str], present: Sequence[Gpu], hardware: HardwarePlan) -> "PreparedEntrant":
         """With the first of these GPUs shared out among its replicas, and its record saying what they are."""
@@ -85,6 +87,10 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: RequiredLimits, machines: 
         raise InputError(f'engines.{name} has no model. Add model = "ORG/NAME" at the top of the plan.')
     if engine.cold_after_s and not (model or engine.served_name):
         raise InputError(f"engines.{name} has cold_after_s, and asking for its model would wake it. Set `model`.")
+    if in_a_pod := engine.runs_on == "kubernetes":
+        if machines.is_cluster:
+            raise InputError(f'engines.{name} has runtime = "kubernetes", which needs no Ray. Leave out --ray.')
+        machines = KubernetesNodes()
     gpus, replicas = () if engine.url else _gpus(name, engine, plan, machines), engine.replica_count
     endpoints: Sequence[Endpoint | None] = [_endpoint(name, engine, url) for url in engine.urls]
     endpoints = endpoints or [None] * replicas
@@ -106,6 +112,7 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: RequiredLimits, machines: 
         startup_timeout_s=engine.startup_timeout_s or (request_s if is_up else EngineSpec.startup_timeout_s),
         image=engine.image,
         shm_size=engine.shm_size,
+        pod=read_pod_file(engine.pod) if engine.pod else {},
         environment=engine.environment,
         conda=_packages(engine.conda),
         pip=_packages(engine.pip),
@@ -113,6 +120,9 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: RequiredLimits, machines: 
         cold_after_s=engine.cold_after_s,
     )
     spec = _with_model_read(spec, adapter)
+    named_gpu = engine.gpu or (plan.hardware.gpu if in_a_pod and gpus else None)
+    if in_a_pod and named_gpu:
+        spec = replace(spec, memory_mib=_memory_mib(named_gpu, plan.hardware))
     gpu_count = engine.gpu_count or len(gpus) or None
     record = Entrant(
         id=setup.id,
@@ -122,7 +132,7 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: RequiredLimits, machines: 
         relaunched=spec.is_relaunched,
         model=model and screen_url(model, masked),
         settings=spec.settings.model_dump(exclude_none=True),
-        gpu=engine.gpu,
+        gpu=named_gpu,
         gpu_count=gpu_count,
         gpu_count_assumed=bool(engine.url) and engine.gpu_count is None,
         replicas=replicas,
@@ -133,6 +143,13 @@ def prepare_entrant(setup: Setup, plan: Plan, demand: RequiredLimits, machines: 
     others = tuple(replace(spec, endpoint=endpoint) for endpoint in endpoints[1:])
     entrant = PreparedEntrant(adapter, spec, record, others, engine.balance or "round_robin")
     return entrant.placed_on(gpus, machines.gpus if gpus else [], plan.hardware)
+
+
+def _memory_mib(gpu: str, hardware: HardwarePlan) -> int | None:
+    """Of a card that cannot be looked at before its engine is sized."""
+    card = find_card(gpu)
+    gib = (gpu == hardware.gpu and hardware.gpu_memory_gib) or (card and card.memory_gib)
+    return round(gib * 1024) if gib else None
 
 
 def _packages(given: bool | list[str] | None) -> tuple[str, ...] | None:

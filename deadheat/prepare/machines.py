@@ -39,3 +39,15 @@ class Machines:
 
     def hire(self, jobs: Sequence[Job], folder: Path) -> AbstractContextManager[WorkerGroup]:
         return hire_processes(jobs, folder)
+
+
+class KubernetesNodes(Machines):
+    """As a plan is read, nothing is known of them. They are taken to have GPUs, which are none of this machine's."""
+
+    @cached_property
+    def gpus(self) -> list[gpu.Gpu]:
+        return []
+
+    @property
+    def has_gpus(self) -> bool:
+        return True

@@ -4,10 +4,12 @@ import contextlib
 import copy
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from deadheat.engines.adapters.translation import flag_templates
 from deadheat.engines.common.spec import EngineError
 from deadheat.engines.gpu import devices as gpu
+from deadheat.engines.gpu.cards import is_kind
 from deadheat.engines.launch.lifecycle import launched
 from deadheat.engines.launch.replicas import Replicas
 from deadheat.engines.launch.running import RunningEngine
@@ -28,6 +30,7 @@ from deadheat.race.run_writer import RunWriter
 from deadheat.race.stepper import Stepper
 from deadheat.race.timing import allowance_s, timing_schedules
 from deadheat.reports.fairness.checks import describe_unequal
+from deadheat.reports.fairness.nodes import node_for
 from deadheat.reports.fairness.pairing import compare_requests
 from deadheat.reports.fairness.rivals import count_alike, work_pairs
 from deadheat.reports.steps.observations import RequestArray
@@ -73,7 +76,7 @@ class Launcher:
         try:
             if problems := self.machine_problems[spec.id]:
                 raise EngineError("\n".join(problems))
-            if spec.gpus:
+            if spec.local_gpus:
                 self._observer.status(f"{title}: waiting for GPU memory to be free")
                 self.wait_for_gpus()
             with self._started(entrant, launch) as replicas:
@@ -113,7 +116,7 @@ class Launcher:
                 log = f"logs/{launch.id}-{number}.log" if number > 1 else f"logs/{launch.id}.log"
                 life = launched(
                     entrant.adapter,
-                    spec,
+                    replace(spec, node=node_for(entrant.record, self._writer.run.entrants, self._writer.run.launches)),
                     apis=prepared.apis,
                     log_path=self._writer.folder.file(log),
                     redact=prepared.redact,
@@ -121,7 +124,9 @@ class Launcher:
                     probe=not prepared.rules.bare,
                     on_prepared=note_downloads,
                 )
-                engines.append(stack.enter_context(life))
+                engines.append(engine := stack.enter_context(life))
+                _check_card(entrant, engine)
+                launch.node, launch.tunnelled = engine.node, engine.is_tunnelled
             yield Replicas(engines)
 
     def _title(self, launch: Launch) -> str:
@@ -144,7 +149,7 @@ class Launcher:
             if fields := engine.left_out(workload.api, workload.temperature, workload.ignore_eos):
                 launch.left_out[workload.name] = fields
         launch.flags, launch.remedies = flag_templates(entrant.adapter, entrant.spec), list(entrant.adapter.remedies)
-        launch.interconnect, launch.cold_start = interconnect(entrant.spec.gpus), engine.cold_start
+        launch.interconnect, launch.cold_start = interconnect(entrant.spec.local_gpus), engine.cold_start
         for warning in [*replicas.warnings, *self._occupancy.notes(entrant)]:
             self._warn(launch, warning)
         record = next(record for record in self._writer.run.entrants if record.id == launch.entrant)
@@ -279,6 +284,16 @@ class Launcher:
             self._observer.warning(f"{launch.entrant}: {warning}")
         if warning not in launch.warnings:
             launch.warnings.append(warning)
+
+
+def _check_card(entrant: PreparedEntrant, engine: RunningEngine) -> None:
+    """A cluster chooses the GPU, and the price and the peaks are those of the one that the plan names."""
+    named = entrant.record.gpu
+    if named and (other := next((name for name in engine.gpu_names if not is_kind(name, named)), None)):
+        raise EngineError(
+            f"The plan names a {named}, and its pod was given a {other}. Choose the nodes with a nodeSelector in "
+            "`pod`, or change `gpu`."
+        )
 
 
 def version_changed(old: str | None, new: str | None) -> str:

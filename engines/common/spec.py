@@ -65,7 +65,7 @@ class EngineSpec:
     settings: Settings = field(default_factory=Settings)
     demand: RequiredLimits = field(default_factory=RequiredLimits)
     gpus: tuple[str, ...] = ()
-    """Indices or UUIDs; none means the CPU."""
+    """Indices or UUIDs; none means the CPU. For a pod only their number counts, as its cluster chooses them."""
     memory_mib: int | None = None
     """The memory of the smallest of its GPUs, if they have been looked at."""
     taken_mib: int = 0
@@ -83,6 +83,10 @@ class EngineSpec:
     startup_timeout_s: float = 1800
     image: str | None = None
     shm_size: str | None = None
+    pod: dict[str, Any] = field(default_factory=dict, repr=False)
+    """For `kubernetes`: what to add to the pod's manifest."""
+    node: str | None = None
+    """For `kubernetes`: where the race's earlier launches ran."""
     environment: str | None = None
     """For `process`: a folder whose bin/ holds the program."""
     conda: tuple[str, ...] | None = None
@@ -112,6 +116,11 @@ class EngineSpec:
     def shares_our_network(self) -> bool:
         """Whether a port that it opens is open on this machine, so that it must keep to loopback."""
         return self.runtime in ("apptainer", "process")
+
+    @property
+    def local_gpus(self) -> tuple[str, ...]:
+        """Those of its GPUs that NVML can be asked about here."""
+        return self.gpus if self.is_local else ()
 
     @property
     def cache_bytes(self) -> float | None:

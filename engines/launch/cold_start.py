@@ -31,6 +31,13 @@ class StartTimer:
         self._download_s = time.monotonic() - began - self._pull_s
         return self._fetched
 
+    def place(self, recipe: Recipe, on_status: Callable[[str], None]) -> None:
+        """On a cluster the node pulls and downloads, so its figures replace those of `prepare`."""
+        if not (placed := self._runtime.place(recipe, on_status)):
+            return
+        self._runtime.was_present, self._pull_s, self._download_s = placed.had_image, placed.pull_s, placed.download_s
+        self._fetched = None if placed.had_weights is None else Fetched(placed.had_weights, None)
+
     def finish(self, logged: ColdStart, ready_s: float | None, first_token_s: float | None) -> ColdStart:
         """What the engine's log told, and what only we can know."""
         warm = {"program": self._runtime.was_present, "weights": self._weights_were_present()}

@@ -38,10 +38,12 @@ _GRACE_S = 15
 
 def check_machine(adapter: Adapter, spec: EngineSpec) -> list[str]:
     """What this machine lacks for the launch. Starts nothing."""
-    if not spec.is_local or not adapter.program:
+    if not spec.is_relaunched or not adapter.program:
         return []
     recipe = example_recipe(adapter, spec)
     problems = list(runtime_for(spec).machine_problems(recipe))
+    if not spec.is_local:
+        return problems
     try:
         problems += machine_obstacles(adapter, spec, describe(spec.gpus))
     except InputError as error:
@@ -52,10 +54,16 @@ def check_machine(adapter: Adapter, spec: EngineSpec) -> list[str]:
     return problems + [f"{path} does not exist. Check the plan's paths to models." for path in missing]
 
 
+def machine_warnings(spec: EngineSpec) -> list[str]:
+    return list(runtime_for(spec).machine_warnings()) if spec.is_relaunched else []
+
+
 def unchecked(adapter: Adapter, spec: EngineSpec) -> list[str]:
     """Which checks of the launch could not be made, and why. GPUs that are not here are `check_machine`'s to name."""
-    if not spec.is_local or not adapter.program:
+    if not spec.is_relaunched or not adapter.program:
         return []
+    if not spec.is_local:
+        return ["whether a node has room for it and can pull its image and run it, which the first launch finds out"]
     questions = list(open_questions(adapter, spec, _gpus_here(spec)))
     if spec.gpus and adapter.serves_gguf and not spec.footprint:
         questions.append("whether its slots fit the GPU, since the size of the model's cache is not known")
@@ -71,7 +79,7 @@ def with_memory_of(gpus: Sequence[Gpu], spec: EngineSpec) -> EngineSpec:
 
 def _gpus_here(spec: EngineSpec) -> list[Gpu]:
     with suppress(InputError):
-        return describe(spec.gpus)
+        return describe(spec.local_gpus)
     return []
 
 
@@ -180,8 +188,7 @@ def _started(
     timer = StartTimer(spec.model or "", runtime)
     redact.add(hub.token())
     fetched = timer.prepare(example_recipe(adapter, spec), on_status)
-    on_prepared(timer.finish(ColdStart(), ready_s=None, first_token_s=None))
-    site = site_for(adapter, spec, runtime.listen_host, *ports.choose(spec.port))
+    site = site_for(adapter, spec, runtime.listen_host, *_ports(spec))
     recipe = assemble(adapter, spec, site)
     if fetched and fetched.model_file:
         redact.allow(fetched.model_file)
@@ -190,17 +197,19 @@ def _started(
     key = _api_key(adapter, spec, recipe)
     redact.add(key)
     post_mortem = PostMortem(runtime, log, adapter.symptoms)
-    on_status("starting")
-    wait = Wait(
-        since=time.monotonic(),
-        timeout_s=spec.startup_timeout_s,
-        on_status=on_status,
-        raise_if_dead=post_mortem.raise_if_dead,
-    )
     grace_s = 0  # One that never became ready has nothing to finish, and may not yet heed a signal.
     try:
+        timer.place(recipe, on_status)
+        on_prepared(timer.finish(ColdStart(), ready_s=None, first_token_s=None))
+        on_status("starting")
+        wait = Wait(
+            since=time.monotonic(),
+            timeout_s=spec.startup_timeout_s,
+            on_status=on_status,
+            raise_if_dead=post_mortem.raise_if_dead,
+        )
         runtime.start(recipe, log)
-        endpoint = _with_body(Endpoint(f"http://{runtime.host}:{site.port}", api_key=key), spec)
+        endpoint = _with_body(Endpoint(f"http://{runtime.host}:{runtime.tunnel_port or site.port}", api_key=key), spec)
         with Client(endpoint) as client:
             engine = RunningEngine(
                 adapter=adapter,
@@ -212,7 +221,10 @@ def _started(
                 command=runtime.command_line(screened(recipe, spec, redact, masked)),
                 raise_if_dead=post_mortem.raise_if_dead_or_frozen,
                 ask_to_stop=lambda: runtime.ask_to_stop(_GRACE_S),
-                gpus=spec.gpus,
+                gpus=spec.local_gpus,
+                gpu_names=runtime.gpu_names,
+                node=runtime.node,
+                is_tunnelled=bool(runtime.tunnel_port),
                 root_pid=runtime.root_pid(),
                 image=runtime.image,
                 image_digest=runtime.image_digest,
@@ -235,6 +247,12 @@ def _started(
     finally:
         runtime.stop(grace_s)
         log.drain()
+
+
+def _ports(spec: EngineSpec) -> tuple[int, int]:
+    """In a pod, the plan's `port` need not be free on this machine."""
+    port, spare = ports.choose(spec.port if spec.is_local else None)
+    return spec.port or port, spare
 
 
 def _with_body(endpoint: Endpoint, spec: EngineSpec) -> Endpoint:

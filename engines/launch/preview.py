@@ -13,6 +13,7 @@ from deadheat.engines.launch.features import inexpressible_options
 from deadheat.engines.launch.suitability import model_obstacles
 from deadheat.engines.runtimes import runtime_for
 from deadheat.engines.runtimes.base import Recipe
+from deadheat.engines.runtimes.kubernetes import manifest
 from deadheat.loadgen.common.harmless import Hide, screen_args, screen_json, screen_table
 from deadheat.loadgen.common.redaction import Redactor
 
@@ -85,6 +86,7 @@ def learn_secrets(redact: Redactor, adapter: Adapter, spec: EngineSpec) -> None:
     screen_args(spec.args, redact.withhold)
     screen_table(spec.env, redact.withhold)
     screen_json(spec.extra_body, redact.withhold)
+    manifest.screened(spec.pod, redact.withhold)
     for value in adapter.private_values:
         redact.withhold(value)
     if adapter.api_key_option:

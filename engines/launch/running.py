@@ -54,6 +54,10 @@ class RunningEngine:
     """From the start of its process or container until it was ready. Pulls and installs come before."""
     cold_start: ColdStart | None = None
     gpus: tuple[str, ...] = ()
+    gpu_names: tuple[str, ...] = ()
+    node: str | None = None
+    """The kinds of GPU and the node that a cluster gave it, as far as they are known."""
+    is_tunnelled: bool = False
     root_pid: int | None = None
     settings: list[SettingOutcome] = field(default_factory=list)
     facts: dict[str, str | int | float] = field(default_factory=dict)

@@ -71,6 +71,18 @@ def fetch(download: Download, on_status: Callable[[str], None]) -> Snapshot:
     return snapshot
 
 
+def choose(download: Download) -> Snapshot:
+    """The files that `fetch` would get, for another machine to download."""
+    try:
+        commit, sizes = listing(download)
+    except Exception as error:
+        advice = "Check the network and HF_HUB_OFFLINE, or give the path of a model on a volume."
+        raise _explained(download, error, advice) from None
+    if not (files := needed(download, sizes)):
+        raise EngineError(_nothing_to_load(download, sizes))
+    return Snapshot(commit, files, was_present=False)
+
+
 def need(download: Download) -> disk.Need:
     """The room that `fetch` would take. None at all if the hub does not say."""
     from huggingface_hub import constants

@@ -54,6 +54,15 @@ class Fetched(NamedTuple):
     """Where the engine finds its model, if that is one file of a repository and so has no hub id."""
 
 
+class Placed(NamedTuple):
+    """What a cluster's node had to fetch for a launch. None where that was not seen."""
+
+    had_image: bool | None
+    pull_s: float
+    had_weights: bool | None
+    download_s: float
+
+
 class Runtime(ABC):
     """One launch. Making it touches nothing."""
 
@@ -67,6 +76,11 @@ class Runtime(ABC):
         """Whether `prepare` found the image or the environment already here. None if it fetches neither."""
         self.host = LOOPBACK
         """Where the engine is reached, once it has started."""
+        self.tunnel_port: int | None = None
+        """The port there, if that is a tunnel's and not the engine's own."""
+        self.node: str | None = None
+        self.gpu_names: tuple[str, ...] = ()
+        """The node and the kinds of GPU that a cluster gave it, as far as they are known."""
         self.facts: dict[str, str | int | float] = {}
         self.warnings: list[str] = []
 
@@ -80,6 +94,10 @@ class Runtime(ABC):
     @abstractmethod
     def machine_problems(self, recipe: Recipe) -> Iterator[str]: ...
 
+    def machine_warnings(self) -> Iterator[str]:
+        """What is worth knowing before the race, and stops no launch."""
+        return iter(())
+
     def needs(self, recipe: Recipe) -> Iterator[Need]:
         """The room on disk that the launch has yet to take, as far as that can be known."""
         return map(hub.need, recipe.downloads)
@@ -90,6 +108,10 @@ class Runtime(ABC):
 
     def download(self, recipe: Recipe, on_status: Callable[[str], None]) -> Fetched | None:
         """Fetch the models, also before the clock runs. None if there are none, or that is left to the engine."""
+        return None
+
+    def place(self, recipe: Recipe, on_status: Callable[[str], None]) -> Placed | None:
+        """Wait for a cluster to find it a node and fetch there, also before the clock runs. `stop` must follow."""
         return None
 
     @abstractmethod

@@ -6,6 +6,7 @@ from statistics import median
 
 from deadheat.engines.common.settings import differs
 from deadheat.reports import units
+from deadheat.reports.fairness.nodes import several_nodes
 from deadheat.reports.store.prices import unlike_cards
 from deadheat.reports.store.run import Run, Workload
 from deadheat.reports.store.summary import Check, Step
@@ -15,7 +16,7 @@ Result = tuple[str, list[str], str, str]
 
 
 def check_setup(run: Run, workload: Workload, steps: Sequence[Step]) -> list[Check]:
-    results = [*_settings(run), *_speculation(run, workload), *_nodes(run)]
+    results = [*_settings(run), *_speculation(run, workload), *_nodes(run), *_pods(run)]
     if len(run.entrants) > 1:
         results += [*_chunks(steps), *_fields(run, workload), *_hardware(run), *_servers(run)]
     elif run.entrants[0].replicas > 1:
@@ -88,6 +89,28 @@ def _nodes(run: Run) -> Iterator[Result]:
             f"Rounds ran on different hardware ({units.some((f'{e}: {own}' for e, own in mixed.items()), '; ')}), so "
             "figures and costs are a blend. Give each kind its own accelerator_type in Ray, and name it with `gpu`.",
         )
+
+
+def _pods(run: Run) -> Iterator[Result]:
+    ours = {entrant.id for entrant in run.entrants if entrant.relaunched}
+    finished = [launch for launch in run.launches if launch.status == "ok" and launch.entrant in ours]
+    if not any(launch.node for launch in finished):
+        return
+    nodes = several_nodes(finished)
+    yield (
+        "same_node",
+        list(dict.fromkeys(launch.entrant for launch in finished if nodes)),
+        "Every launch ran on the same node.",
+        f"They did not all run on one node, but on {' and '.join(nodes)}, so the machines are compared as well.",
+    )
+    tunnelled = list(dict.fromkeys(launch.entrant for launch in finished if launch.tunnelled))
+    yield (
+        "no_tunnel",
+        tunnelled,
+        "The pods were reached directly, from inside the cluster.",
+        f"{units.some(tunnelled)}: timed through a port-forward, so the figures are the tunnel's as much as the "
+        "engine's. Run deadheat as a Job inside the cluster.",
+    )
 
 
 def _chunks(steps: Sequence[Step]) -> Iterator[Result]:

@@ -164,6 +164,14 @@ _WORDS = {
     ),
     "died": ("{entrant} died under load, so it cannot win", f"See its log for the cause, mend that, {_AGAIN}."),
     "version_changed": ("{entrant} changed version during the race ({versions})", f"Pin its version, {_AGAIN}."),
+    "port_forward": (
+        "{entrant} was timed through a port-forward, which measures the tunnel as much as the engine",
+        "Run deadheat as a Job inside the cluster.",
+    ),
+    "other_nodes": (
+        "they did not all run on one node, but on {nodes}",
+        f'Give every engine runtime = "kubernetes" and the same `pod`, {_AGAIN}.',
+    ),
     "setting_differs": (
         "{entrant} ran with {setting} = {effective}, where the plan asked for {asked}",
         f"Set it with the engine's own args or take it out of the plan, {_AGAIN}.",

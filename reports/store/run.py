@@ -217,6 +217,10 @@ class Launch(msgspec.Struct, kw_only=True):
     """True for a launch after the last round of a race with a budget. It draws the curves, and decides nothing."""
     timing_s: float = 0.0
     """What its timing steps took of the budget."""
+    node: str | None = None
+    """The Kubernetes node that it ran on."""
+    tunnelled: bool = False
+    """Whether it was reached through a port-forward."""
 
     def __post_init__(self) -> None:
         # Older folders state only a running server's addresses, in place of a command.

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from deadheat.engines.common.settings import SettingOutcome, differs
 from deadheat.reports import units
+from deadheat.reports.fairness.nodes import belong_together, several_nodes
 from deadheat.reports.fairness.pairing import TOLERATED_DIFFERENCE
 from deadheat.reports.steps.counting import DISTURBANCES
 from deadheat.reports.store.reasons import Reason
@@ -36,7 +37,7 @@ class Fault:
 
 def obstacle(ahead: Side, behind: Side) -> Reason | None:
     """What, other than the engines, could have put `ahead` in front of `behind`, or level with it."""
-    if reason := unequal_terms(ahead, behind):
+    if reason := unequal_terms(ahead, behind) or _other_nodes(ahead, behind):
         return reason
     ours, theirs = faults_of(ahead), faults_of(behind)
     unshared = [
@@ -88,6 +89,13 @@ def faults_of(side: Side) -> list[Fault]:
     return [*_of_launches(side), *_of_steps(side)]
 
 
+def _other_nodes(first: Side, second: Side) -> Reason | None:
+    if first.summary is not second.summary or not belong_together(first.entrant, second.entrant):
+        return None
+    nodes = several_nodes([*first.launches, *second.launches])
+    return Reason("other_nodes", {"nodes": " and ".join(nodes)}) if nodes else None
+
+
 def _is_shared(fault: Fault, others: Sequence[Fault]) -> bool:
     return any(fault.kind and other.kind == fault.kind and other.size * _ALIKE_WITHIN >= fault.size for other in others)
 
@@ -97,6 +105,8 @@ def _of_launches(side: Side) -> Iterator[Fault]:
     if any(launch.died for launch in side.launches):  # The launches that survived are its best ones.
         yield Fault(Reason("died", who), may_flatter=True)
     finished = [launch for launch in side.launches if launch.status == "ok"]
+    if any(launch.tunnelled for launch in finished):  # It slows a quick engine more than a slow one.
+        yield Fault(Reason("port_forward", who), may_flatter=True, may_hurt=True)
     if len(versions := dict.fromkeys(launch.version for launch in finished if launch.version)) > 1:
         reason = Reason("version_changed", who | {"versions": ", then ".join(versions)})
         yield Fault(reason, may_flatter=True, may_hurt=True)

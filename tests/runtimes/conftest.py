@@ -1,14 +1,18 @@
 """To add a runtime, give it a fixture NAME_stage that returns a Stage, and list NAME in RUNTIMES."""
 
+import os
+
 import pytest
 
 from tests.doubles.containers import docker_client, engine_environment, engine_image  # noqa: F401
 from tests.engines.conftest import launch, log_path, own_caches  # noqa: F401
+from tests.runtimes.kubernetes.stage import KubernetesStage
 from tests.runtimes.stage import DockerStage, ProcessStage
 
 RUNTIMES = [
     "process",
     "docker",
+    pytest.param("kubernetes", marks=pytest.mark.kubernetes),
     # The others take longer, and are listed as pytest.param(NAME, marks=pytest.mark.runtimes).
 ]
 
@@ -22,6 +26,13 @@ def stage(request):
 @pytest.fixture
 def process_stage(log_path, engine_environment):  # noqa: F811
     return ProcessStage(log_path, runtime="process", environment=str(engine_environment))
+
+
+@pytest.fixture
+def kubernetes_stage(log_path, own_caches, tmp_path_factory):  # noqa: F811
+    if "DEADHEAT_TEST_KUBECONFIG" not in os.environ:
+        pytest.fail("needs the cluster of tests/runtimes/kubernetes/with-cluster.sh: run make test-kubernetes")
+    return KubernetesStage(log_path, tmp_path_factory.mktemp("model-cache"))
 
 
 @pytest.fixture

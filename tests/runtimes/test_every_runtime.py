@@ -32,8 +32,9 @@ def test_an_engine_starts_generates_is_read_back_and_is_asked_to_stop(stage, lau
         assert send_one(engine.destination("chat"), Request(prompt="Hi", max_tokens=2), 60).answer == " la la"
         assert (engine.model, engine.version) == (spec.model, "0.0.1")
         assert engine.startup_s > 0
-        assert f"--host {stage.listen_host} --port {engine.endpoint.port}" in stage.log()
-        assert str(engine.endpoint.port) in engine.command
+        port = re.search(rf"--host {stage.listen_host} --port (\d+)", stage.log())[1]
+        assert port in engine.command
+        assert engine.is_tunnelled or int(port) == engine.endpoint.port
         assert {s.name: s.status for s in engine.settings} == {
             "max_context": "confirmed",
             "max_sequences": "unconfirmed",
@@ -61,7 +62,10 @@ def test_death_at_start_gives_the_code_and_the_line_without_waiting_for_the_dead
 
 def test_an_engine_that_never_gets_ready_is_stopped_at_the_deadline(stage, launch):
     spec = stage.spec(env={"DOUBLE_NEVER_READY": "1"}, startup_timeout_s=0.3)
-    with pytest.raises(EngineError, match="raise `startup_timeout_s`"), launch(spec):
+    with (
+        pytest.raises(EngineError, match="not ready .*\nIf it only needs longer, raise `startup_timeout_s`"),
+        launch(spec),
+    ):
         pass
     assert not stage.remains()
 
@@ -101,6 +105,8 @@ def test_secrets_reach_the_engine_and_neither_its_log_nor_its_command(stage, lau
 
 
 def test_a_port_in_use_is_refused_and_its_server_left_alone(stage, launch):
+    if not stage.spec().is_local:
+        pytest.skip("its port is not one of this machine's")
     with scripted({"/health": [(200, "")], CHAT: [stream("hi")]}) as squatter:
         spec = stage.spec(port=squatter.server_port)
         (problem,) = check_machine(VLLM, spec)
@@ -152,6 +158,8 @@ def test_an_engine_is_an_orphan_only_once_its_run_is_dead(stage):
 
 
 def test_the_previewed_command_runs_as_pasted_once_its_hidden_variables_are_exported(stage):
+    if not stage.spec().is_local:
+        pytest.skip("a manifest is not run in the foreground, and has a test of its own")
     with socket.create_server(("127.0.0.1", 0)) as free:
         spec = stage.spec(port=free.getsockname()[1], env={"DOUBLE_DIE": "it's $here"}, args=("--x", '{"a": 1}'))
     for folder in re.findall(r"-v ([^:]+):", command := preview(VLLM, spec).command):

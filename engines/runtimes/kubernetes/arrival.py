@@ -15,6 +15,7 @@ from deadheat.engines.runtimes.kubernetes.manifest import CLAIM, DOWNLOAD, ENGIN
 _Stage = Literal["pulling", "downloading", "held up", "starting"]
 
 _POLL_S = 0.25
+_SILENT_FOR_S = 1800
 _FAILED_PULLS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 
@@ -90,10 +91,10 @@ class Arrival:
     def _raise_if_too_long(self, stage: _Stage, words: str) -> None:
         """An autoscaler may yet add a node, or someone else's pod may end. So even a refusal is waited on."""
         timeout_s = self._spec.startup_timeout_s
-        if stage == "starting" and self._spent_s[stage] > timeout_s:
+        if stage == "starting" and self._spent_s[stage] > _SILENT_FOR_S:
             raise EngineError(
-                f"The pod had not started after {timeout_s:g} s. See why with `kubectl get events`, "
-                "or raise `startup_timeout_s`."
+                f"The pod had not started after {_SILENT_FOR_S} s, and the cluster gave no reason. "
+                "Check its node, and any queue that holds Jobs back."
             )
         if stage == "held up" and self._spent_s[stage] > timeout_s / 10:
             advice = "Check `gpus` and `pod`."

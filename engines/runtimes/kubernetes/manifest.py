@@ -9,7 +9,7 @@ from deadheat.engines.common.spec import EngineSpec
 from deadheat.engines.runtimes.base import Recipe
 from deadheat.engines.runtimes.kubernetes import download
 from deadheat.engines.runtimes.kubernetes.cluster import Json
-from deadheat.loadgen.common.harmless import MASK, masked, screen, screen_args
+from deadheat.loadgen.common.harmless import MASK, Hide, masked, screen, screen_args
 
 ENGINE, DOWNLOAD, CACHE = "engine", "download", "cache"
 """The names of its two containers and of the model cache's volume, by which a plan's `pod` file adds to them."""
@@ -62,8 +62,8 @@ def manifest(spec: EngineSpec, recipe: Recipe, name: str, download_script: str) 
         },
     }
     pod = _merged(copy.deepcopy(own), copy.deepcopy({key: spec.pod.get(key, {}) for key in own}))
-    steps = [step for step in pod["spec"].get("initContainers", ()) if recipe.downloads or step["name"] != DOWNLOAD]
-    pod["spec"] = _merged(pod["spec"], {"initContainers": None}) | ({"initContainers": steps} if steps else {})
+    if not recipe.downloads:
+        pod["spec"]["initContainers"] = [step for step in pod["spec"]["initContainers"] if step["name"] != DOWNLOAD]
     pod["spec"]["restartPolicy"] = "Never"  # A death must be seen, and not mended.
     pod["metadata"]["name"] = name
     return Manifest(pod, secrets)
@@ -77,15 +77,16 @@ def pin(pod: Json, node: str) -> None:
         term["matchFields"] = [{"key": "metadata.name", "operator": "In", "values": [node]}]
 
 
-def screened(additions: Any, key: str = "") -> Any:
+def screened(additions: Any, hide: Hide, key: str = "") -> Any:
     """A `pod` file to show: its own variables, commands and annotations may be secret too."""
     if isinstance(additions, dict):
-        return {name: screened(value, "value" if key == "annotations" else name) for name, value in additions.items()}
+        are_values = key == "annotations"
+        return {name: screened(value, hide, "value" if are_values else name) for name, value in additions.items()}
     if key in ("args", "command") and isinstance(additions, list):
-        return screen_args([str(word) for word in additions], masked)
+        return screen_args([str(word) for word in additions], hide)
     if isinstance(additions, list):
-        return [screened(value, key) for value in additions]
-    return screen(str(additions), masked) if key == "value" else additions
+        return [screened(value, hide, key) for value in additions]
+    return screen(additions, hide) if key == "value" and isinstance(additions, str) else additions
 
 
 def named(items: list[Json], name: str) -> Json:
@@ -152,7 +153,7 @@ def _merged(own: Json, added: Json) -> Json:
         elif isinstance(value, dict) and isinstance(own.get(key), dict):
             merged[key] = _merged(own[key], value)
         elif key in ("containers", "initContainers", "volumes"):
-            items = {item["name"]: item for item in own[key]}
+            items = {item["name"]: item for item in own.get(key, ())}
             for item in value:  # A volume has one source, so it is replaced whole.
                 items[item["name"]] = item if key == "volumes" else _merged(items.get(item["name"], {}), item)
             merged[key] = list(items.values())

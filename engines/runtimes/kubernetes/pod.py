@@ -29,6 +29,7 @@ from deadheat.engines.runtimes.kubernetes.job import LEASE_S, Job, as_job
 from deadheat.engines.runtimes.kubernetes.manifest import CACHE, ENGINE, named
 from deadheat.engines.runtimes.kubernetes.tunnel import Tunnel
 from deadheat.engines.runtimes.log import EngineLog, plain_text
+from deadheat.loadgen.common.harmless import masked
 
 _LOOK_EVERY_S = 0.25
 _REPORTED_WITHIN_S = 5  # A node takes a moment to tell the cluster that a container has ended.
@@ -59,13 +60,12 @@ class Pod(Runtime):
     def command_line(self, recipe: Recipe) -> str:
         import yaml
 
-        script = download.script(self._snapshots)
-        if not self._snapshots:
-            script = f"echo 'In a race, this step downloads {', '.join(each.repo for each in recipe.downloads)}.'"
-        shown = replace(self.spec, pod=manifest.screened(self.spec.pod))
+        repos = ", ".join(each.repo for each in recipe.downloads)
+        script = download.script(self._snapshots) if self._snapshots else f"echo A race downloads {repos} here."
+        shown = replace(self.spec, pod=manifest.screened(self.spec.pod, masked))
         pod = {"apiVersion": "v1", "kind": "Pod"} | manifest.manifest(shown, recipe, self._stem, script).pod
         then = (shlex.join(["kubectl", "exec", self._stem, "-c", ENGINE, "--", *command]) for command in recipe.then)
-        text = yaml.safe_dump(pod, sort_keys=False, width=1000)
+        text = yaml.safe_dump(pod, sort_keys=False, default_flow_style=None, width=120)
         return "\n".join([f"kubectl create -f - <<'EOF'\n{text}EOF", *then])
 
     def plan_problems(self, recipe: Recipe) -> Iterator[str]:

@@ -9,7 +9,9 @@ REMOVED = "was removed by someone else"
 def containers(pod: Json) -> dict[str, Json]:
     """Each one's status by its name, in the order that they start."""
     status = pod["status"]
-    return {each["name"]: each for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))}
+    return {
+        each["name"]: each for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    }
 
 
 def state(pod: Json, container: str, kind: str) -> Json | None:

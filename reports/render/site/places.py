@@ -40,6 +40,7 @@ class Places:
         self._stand_ins: dict[str, dict[str, str]] = {"server": {}, "path": {}, "name": {}}
         self._in_text = functools.cache(self._with_stand_ins)
         hosts, self._paths = {socket.gethostname()}, set[str]()
+        hosts.update(launch.node for launch in run.launches if launch.node)
         for key, text in strings([run.plan, [{"image": launch.image} for launch in run.launches]]):
             if text.startswith(("/", "~/", "./", "../")) and len(text) > 1 and not text.startswith("/v1/"):
                 self._paths.add(text)
