@@ -24,7 +24,7 @@ test-runtimes: .venv/.installed test-kubernetes ## The runtimes other than a pro
 	$(BIN)/pytest -q -m runtimes tests/runtimes
 
 test-kubernetes: .venv/.installed ## The Kubernetes part of that, on a one-node cluster that it starts and ends
-	tests/runtimes/kubernetes/with-cluster.sh $(BIN)/python $(BIN)/pytest -q -n 3 -m kubernetes tests/runtimes
+	tests/runtimes/pods/with-cluster.sh $(BIN)/python $(BIN)/pytest -q -n 3 -m kubernetes tests/runtimes
 
 # It needs the Python that holds torch and may have no network, so it does not use .venv. 77 means that there is no GPU.
 test-gpu: ## Our readings against a real NVIDIA card, and a short race on it

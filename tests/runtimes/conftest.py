@@ -6,7 +6,7 @@ import pytest
 
 from tests.doubles.containers import docker_client, engine_environment, engine_image  # noqa: F401
 from tests.engines.conftest import launch, log_path, own_caches  # noqa: F401
-from tests.runtimes.kubernetes.stage import KubernetesStage
+from tests.runtimes.pods.stage import KubernetesStage
 from tests.runtimes.stage import DockerStage, ProcessStage
 
 RUNTIMES = [
@@ -31,7 +31,7 @@ def process_stage(log_path, engine_environment):  # noqa: F811
 @pytest.fixture
 def kubernetes_stage(log_path, own_caches, tmp_path_factory):  # noqa: F811
     if "DEADHEAT_TEST_KUBECONFIG" not in os.environ:
-        pytest.fail("needs the cluster of tests/runtimes/kubernetes/with-cluster.sh: run make test-kubernetes")
+        pytest.fail("needs the cluster of tests/runtimes/pods/with-cluster.sh: run make test-kubernetes")
     return KubernetesStage(log_path, tmp_path_factory.mktemp("model-cache"))
 
 

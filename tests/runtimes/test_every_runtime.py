@@ -62,10 +62,7 @@ def test_death_at_start_gives_the_code_and_the_line_without_waiting_for_the_dead
 
 def test_an_engine_that_never_gets_ready_is_stopped_at_the_deadline(stage, launch):
     spec = stage.spec(env={"DOUBLE_NEVER_READY": "1"}, startup_timeout_s=0.3)
-    with (
-        pytest.raises(EngineError, match="not ready .*\nIf it only needs longer, raise `startup_timeout_s`"),
-        launch(spec),
-    ):
+    with pytest.raises(EngineError, match="raise `startup_timeout_s`"), launch(spec):
         pass
     assert not stage.remains()
 

@@ -83,9 +83,8 @@ class Arrival:
 
     def _events(self, about: str) -> list[Json]:
         """Oldest first. Their times are in whole seconds, but a name ends in the nanosecond at which it was made."""
-        cluster = self._job.cluster
         selector = f"involvedObject.name={about}"
-        found = cluster.ask("list the pod's events", cluster.core.list_namespaced_event, field_selector=selector)
+        found = self._job.cluster.ask("list the pod's events", "GET", "events", fieldSelector=selector)
         return sorted(found["items"], key=lambda event: event["metadata"]["name"])
 
     def _raise_if_too_long(self, stage: _Stage, words: str) -> None:

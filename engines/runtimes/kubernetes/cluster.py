@@ -3,7 +3,7 @@
 import importlib.util
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from deadheat.engines.common.spec import EngineError
 Json = dict[str, Any]
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _TIMEOUT_S = 15.0
 
 
@@ -94,39 +95,39 @@ class Cluster:
                 config.load_incluster_config(self._configuration)
             else:
                 config.load_kube_config(context.kubeconfig, context.name, self._configuration, persist_config=False)
-        self._configuration.retries = 0
-        self._client = client.ApiClient(self._configuration)
-        self.core: Any = client.CoreV1Api(self._client)
-        self.batch: Any = client.BatchV1Api(self._client)
+        self._configuration.retries = 1
+        self._client: Any = client.ApiClient(self._configuration)
 
-    def ask(self, what: str, method: Callable[..., Any], **arguments: Any) -> Json:
-        """Call one of the client's methods in our namespace. `what` completes "Kubernetes could not"."""
-        return self._answer(what, method, namespace=self.context.namespace, **arguments)
-
-    def open(self, what: str, method: Callable[..., Any], **arguments: Any) -> Any:
-        """The response, with its body unread."""
+    def ask(self, what: str, method: str, resource: str, body: Any = None, **query: Any) -> Json:
+        """`what` completes "Kubernetes could not". `resource` is as in "pods/NAME", in our namespace."""
         with self.explained(what):
-            response = method(_preload_content=False, **{"_request_timeout": _TIMEOUT_S} | arguments)
+            answer: Json = json.loads(self.open(what, method, resource, body, **query).data)
+        return answer
+
+    def open(self, what: str, method: str, resource: str, body: Any = None, **query: Any) -> Any:
+        """The response, unread. The client's typed methods would refuse YAML that the cluster takes, such as cpu: 4."""
+        with self.explained(what):
+            request = self._request(method, resource, body, query)
+            timeout_s = (_TIMEOUT_S, None) if query.get("follow") else _TIMEOUT_S
+            response = self._client.call_api(*request, _request_timeout=timeout_s).response
             if response.status >= 400:
                 raise self._refusal(what, response.status, response.data)
             return response
 
-    def websocket(self, method: str, pod: str, **arguments: Any) -> Any:
-        """Each gets a client of its own, since `stream` alters the one that it is given while it connects."""
-        from kubernetes import client, stream
+    def websocket(self, what: str, resource: str, **query: Any) -> Any:
+        """Not through the client's `stream`, which is unsafe in threads and turns Ctrl-C into an error of its own."""
+        from kubernetes.stream import ws_client
 
-        with client.ApiClient(self._configuration) as own, self.explained(f"connect to the pod {pod}"):
-            connect = getattr(client.CoreV1Api(own), method)
-            return stream.stream(connect, pod, self.context.namespace, _preload_content=False, binary=True, **arguments)
+        channels: Any = ws_client
+        with self.explained(what):
+            _, url, headers, *_ = self._request("GET", resource, None, query)
+            return channels.WSClient(self._configuration, channels.get_websocket_url(url), headers, True, binary=True)
 
     def allows(self, permission: Permission) -> bool:
-        from kubernetes import client
-
         resource, _, part = permission.resource.partition("/")
         wish = {"verb": permission.verb, "group": permission.group, "resource": resource, "subresource": part}
         body = {"spec": {"resourceAttributes": wish | {"namespace": self.context.namespace}}}
-        review = client.AuthorizationV1Api(self._client).create_self_subject_access_review
-        return bool(self._answer("check your permissions", review, body=body)["status"]["allowed"])
+        return bool(self.ask("check your permissions", "POST", _REVIEWS, body)["status"]["allowed"])
 
     def close(self) -> None:
         self._client.close()
@@ -144,14 +145,16 @@ class Cluster:
                 raise self._refusal(what, error.status, error.body or str(error.reason)) from None
             reason = str(getattr(error, "reason", None) or error).partition(" -+-+- ")[0]  # Headers follow that.
             raise ClusterError(
-                f"Kubernetes could not {what}, as the cluster of {self.context.name} does not answer: {reason}\n"
-                "Check that `kubectl get pods` works."
+                f"Kubernetes could not {what}: {reason}\n"
+                f"Check that the cluster of {self.context.name} answers, as with `kubectl get pods`."
             ) from None
 
-    def _answer(self, what: str, method: Callable[..., Any], **arguments: Any) -> Json:
-        with self.explained(what):
-            answer: Json = json.loads(self.open(what, method, **arguments).data)
-        return answer
+    def _request(self, method: str, resource: str, body: Any, query: Json) -> Any:
+        group = "/apis/batch/v1" if resource.startswith("jobs") else "/api/v1"
+        path = resource if resource.startswith("/") else f"{group}/namespaces/{self.context.namespace}/{resource}"
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        options = {"auth_settings": ["BearerToken"], "collection_formats": {"command": "multi"}}
+        return self._client.param_serialize(method, path, None, list(query.items()), headers, body, **options)
 
     def _refusal(self, what: str, status: int, body: str | bytes) -> ClusterError:
         reason = f"it answered with status {status}"

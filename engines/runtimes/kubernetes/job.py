@@ -35,28 +35,27 @@ class Job:
         self._note.parent.mkdir(parents=True, exist_ok=True)
         self._note.write_text(json.dumps({"owner": ownership.mark(), "context": cluster.context}))
         body = as_job(pod, self.name)
-        job = cluster.ask("create the pod's Job", cluster.batch.create_namespaced_job, body=body)
+        job = cluster.ask("create the pod's Job", "POST", "jobs", body)
         threading.Thread(target=self._keep_alive, args=[began], name="pod lease", daemon=True).start()
         if secrets:
             owner = {"apiVersion": "batch/v1", "kind": "Job", "name": self.name, "uid": job["metadata"]["uid"]}
             secret = {"metadata": body["metadata"] | {"ownerReferences": [owner]}, "stringData": secrets}
-            cluster.ask("create the pod's Secret", cluster.core.create_namespaced_secret, body=secret)
+            cluster.ask("create the pod's Secret", "POST", "secrets", secret)
         self._set("parallelism", 1)
 
     def pod(self) -> Json | None:
-        selector = f"job-name={self.name}"
-        found = self.cluster.ask("find the pod", self.cluster.core.list_namespaced_pod, label_selector=selector)
+        found = self.cluster.ask("find the pod", "GET", "pods", labelSelector=f"job-name={self.name}")
         return found["items"][0] if found["items"] else None
 
     def delete_pod(self, grace_s: int) -> None:
         """It gets SIGTERM now, and SIGKILL after its grace. With none, it would vanish while it still ran."""
         if pod := self.pod():
-            self._delete(self.cluster.core.delete_namespaced_pod, pod["metadata"]["name"], grace_period_seconds=grace_s)
+            self._delete(f"pods/{pod['metadata']['name']}", gracePeriodSeconds=grace_s)
 
     def remove(self) -> bool:
         """Waits until the pod is gone, and so its GPUs are free. False if there was nothing to remove."""
         self._over.set()
-        existed = self._delete(self.cluster.batch.delete_namespaced_job, self.name, propagation_policy="Background")
+        existed = self._delete(f"jobs/{self.name}", propagationPolicy="Background")
         self.delete_pod(grace_s=1)
         deadline = time.monotonic() + _GONE_WITHIN_S
         while self.pod():
@@ -66,9 +65,9 @@ class Job:
         self._note.unlink(missing_ok=True)
         return existed
 
-    def _delete(self, method: Callable[..., object], name: str, **options: object) -> bool:
+    def _delete(self, resource: str, **options: object) -> bool:
         try:
-            self.cluster.ask(f"remove {name}", method, name=name, **options)
+            self.cluster.ask(f"remove {resource}", "DELETE", resource, options)
         except ClusterError as error:
             if error.status != 404:
                 raise
@@ -82,8 +81,7 @@ class Job:
                 self._note.touch()
 
     def _set(self, field: str, value: int) -> None:
-        patch = [{"op": "replace", "path": f"/spec/{field}", "value": value}]
-        self.cluster.ask("update the pod's Job", self.cluster.batch.patch_namespaced_job, name=self.name, body=patch)
+        self.cluster.ask("update the pod's Job", "PATCH", f"jobs/{self.name}", {"spec": {field: value}})
 
 
 def as_job(pod: Json, name: str) -> Json:

@@ -9,26 +9,25 @@ from deadheat.engines.runtimes.kubernetes.cluster import Cluster, ClusterError, 
 from deadheat.engines.runtimes.kubernetes.manifest import ENGINE
 from deadheat.engines.runtimes.log import plain_text
 
+_READ = "read the pod's log"
 _OVERLAP_S = 30
 _NOT_RUN = 127  # As a shell says it.
 
 
 def whole_log(cluster: Cluster, pod: Json, container: str) -> str:
-    where = {"name": pod["metadata"]["name"], "namespace": cluster.context.namespace, "container": container}
-    with cluster.explained("read the pod's log"):
-        return plain_text(cluster.open("read the pod's log", cluster.core.read_namespaced_pod_log, **where).data)
+    with cluster.explained(_READ):
+        return plain_text(cluster.open(_READ, "GET", f"pods/{pod['metadata']['name']}/log", container=container).data)
 
 
 def followed_log(cluster: Cluster, pod: str, is_over: Callable[[], bool]) -> Iterator[bytes]:
     """The engine's lines as they come. A gateway may hang up on a quiet log, so it is asked again until `is_over`."""
-    where = {"name": pod, "namespace": cluster.context.namespace, "container": ENGINE}
-    options = {"follow": True, "timestamps": True, "_request_timeout": None}
+    options = {"container": ENGINE, "follow": True, "timestamps": True}
     latest, heard_at = b"", None
     while True:
         already = latest
-        since = {"since_seconds": math.ceil(time.monotonic() - heard_at + _OVERLAP_S)} if heard_at else {}
-        with suppress(ClusterError), cluster.explained("read the pod's log"):
-            for line in cluster.open("read the log", cluster.core.read_namespaced_pod_log, **where, **options, **since):
+        since = {"sinceSeconds": math.ceil(time.monotonic() - heard_at + _OVERLAP_S)} if heard_at else {}
+        with suppress(ClusterError), cluster.explained(_READ):
+            for line in cluster.open(_READ, "GET", f"pods/{pod}/log", **options, **since):
                 stamp, _, text = line.partition(b" ")
                 if stamp[:1].isdigit() and stamp > already:  # A line with no time is the kubelet's own.
                     latest, heard_at = max(latest, stamp), time.monotonic()
@@ -39,7 +38,7 @@ def followed_log(cluster: Cluster, pod: str, is_over: Callable[[], bool]) -> Ite
 
 def execute(cluster: Cluster, pod: str, command: Sequence[str], timeout_s: float) -> tuple[int, bytes]:
     wishes = {"container": ENGINE, "command": list(command), "stdout": True, "stderr": True}
-    channels = cluster.websocket("connect_get_namespaced_pod_exec", pod, **wishes)
+    channels = cluster.websocket("run a command in the pod", f"pods/{pod}/exec", **wishes)
     with closing(channels), cluster.explained("run a command in the pod"):
         channels.run_forever(timeout=timeout_s)
         if channels.is_open():

@@ -132,8 +132,7 @@ class Pod(Runtime):
         cluster = self._job.cluster
         log.follow(output.followed_log(cluster, self._pod_name, self._has_ended_with_its_log))
         if not cluster.is_inside:
-            tunnel = self._undo.enter_context(closing(Tunnel(cluster, self._pod_name, recipe.site.port)))
-            self.host, self.tunnel_port = tunnel.socket.getsockname()
+            self._open_tunnel(recipe.site.port)
         elif ":" in self.host:
             self.host = f"[{self.host}]"
         self.facts |= {"node": str(self.node), "network": "pod" if cluster.is_inside else "port-forward"}
@@ -175,16 +174,25 @@ class Pod(Runtime):
             return
         name = f"{self._stem}-{secrets.token_hex(4)}"
         pod = manifest.manifest(self.spec, recipe, name, "").pod
-        trial = {"body": as_job(pod, name), "dry_run": "All", "field_validation": "Strict"}
-        cluster.ask("accept the pod", cluster.batch.create_namespaced_job, **trial)
+        cluster.ask("accept the pod", "POST", "jobs", as_job(pod, name), dryRun="All", fieldValidation="Strict")
         claim = named(pod["spec"]["volumes"], CACHE).get("persistentVolumeClaim", {}).get("claimName")
         if claim and cluster.allows(Permission("list", "persistentvolumeclaims")):
-            claims = cluster.ask("list the claims", cluster.core.list_namespaced_persistent_volume_claim)["items"]
+            claims = cluster.ask("list the claims", "GET", "persistentvolumeclaims")["items"]
             if claim not in (each["metadata"]["name"] for each in claims):
                 yield (
                     f"The namespace {cluster.context.namespace} has no PersistentVolumeClaim {claim} for the model "
                     f"cache. Create one with room for the models, or give `pod` another volume named {CACHE}."
                 )
+
+    def _open_tunnel(self, port: int) -> None:
+        tunnel = self._undo.enter_context(closing(Tunnel(self._job.cluster, self._pod_name, port)))
+        self.host, self.tunnel_port = tunnel.socket.getsockname()
+        try:
+            tunnel.connect().close()  # Or a tunnel that is refused would pass for an engine that is slow to start.
+        except ClusterError:
+            self.wait(_REPORTED_WITHIN_S)
+            if not self.ending():
+                raise
 
     def _name_gpus(self) -> None:
         """NVIDIA's runtime puts nvidia-smi into a container along with its GPUs."""

@@ -10,6 +10,7 @@ from typing import Any
 from deadheat.engines.runtimes.kubernetes.cluster import Cluster, ClusterError
 from deadheat.engines.runtimes.ports import LOOPBACK
 
+_FORWARD = "forward a port to the pod"
 _DATA = b"\0"  # Each message opens with its channel. The other one carries errors.
 
 
@@ -25,10 +26,11 @@ class Tunnel(socketserver.ThreadingTCPServer):
     def finish_request(self, request: Any, client_address: Any) -> None:
         """Whatever goes wrong, the caller sees a connection that was closed."""
         request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with suppress(ClusterError), self._cluster.explained("forward a port"):
-            opened = self._cluster.websocket("connect_get_namespaced_pod_portforward", self._pod, ports=self._pod_port)
-            with closing(opened):
-                _relay(request, opened.sock)
+        with suppress(ClusterError), self._cluster.explained(_FORWARD), closing(self.connect()) as opened:
+            _relay(request, opened.sock)
+
+    def connect(self) -> Any:
+        return self._cluster.websocket(_FORWARD, f"pods/{self._pod}/portforward", ports=self._pod_port)
 
     def close(self) -> None:
         self.shutdown()

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from deadheat.engines.runtimes.conda import CondaEnvironment
 
-PACKAGES = (*(f"kubernetes-{part} 1.34.3" for part in ("server", "node", "client")), "etcd")
+PACKAGES = (*(f"kubernetes-{part} ==1.34.3" for part in ("server", "node", "client")), "etcd")
 TOOLS = ("sh", "cat", "chmod", "curl", "mkdir", "mktemp", "mv", "rm", "sleep", "tail", "tar")
 NVIDIA_SMI = b'#!/bin/sh\n[ -n "$DOUBLE_GPU" ] && echo "$DOUBLE_GPU"\n'
 

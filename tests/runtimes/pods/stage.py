@@ -34,7 +34,7 @@ class KubernetesStage(Stage):
     def pod(self, **engine):
         """This cluster has no network for pods, no storage class, and no image that it was not given."""
         model = self.fields["model"]
-        mounts = [{"name": "model", "mountPath": model, "readOnly": True}]
+        mounts = [{"name": "model", "mountPath": model}]
         spec = {
             "hostNetwork": True,
             "initContainers": [{"name": "download", "image": TOOLS_IMAGE}],

@@ -10,7 +10,7 @@ import yaml
 
 from tests.doubles import tokenizers
 from tests.doubles.command import strict_json, until
-from tests.runtimes.kubernetes.stage import ENGINE_IMAGE, NODE, TOOLS_IMAGE, kubectl
+from tests.runtimes.pods.stage import ENGINE_IMAGE, NODE, TOOLS_IMAGE, kubectl
 
 pytestmark = pytest.mark.kubernetes
 ROOT = Path(__file__).parents[3]

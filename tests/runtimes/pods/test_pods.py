@@ -19,7 +19,7 @@ from deadheat.engines.runtimes.kubernetes import job, output
 from deadheat.engines.runtimes.kubernetes.cluster import Cluster, current_context
 from tests.doubles import hub, tokenizers
 from tests.doubles.command import deadheat, race, strict_json, until
-from tests.runtimes.kubernetes.stage import NODE, kubectl, objects
+from tests.runtimes.pods.stage import NODE, kubectl, objects
 from tests.runtimes.stage import VLLM
 
 pytestmark = pytest.mark.kubernetes
@@ -110,11 +110,9 @@ def test_a_pod_that_someone_deletes_is_a_death(stage, launch):
 def test_a_log_that_breaks_off_is_taken_up_with_no_line_twice(stage, launch):
     with launch(stage.spec()) as engine:
         cluster, name = Cluster(current_context()), stage.own("pods")[0]["metadata"]["name"]
-        whole, ends = cluster.core.read_namespaced_pod_log, iter([False, True])
-        tries = iter(
-            [{"follow": False, "limit_bytes": len(kubectl("logs", name, "--timestamps").partition("\n")[0]) + 1}]
-        )
-        cluster.core.read_namespaced_pod_log = lambda **asked: whole(**asked | next(tries, {"follow": False}))
+        first_line = kubectl("logs", name, "--timestamps").partition("\n")[0]
+        whole, limits, ends = cluster.open, iter([len(first_line) + 1, 10**6]), iter([False, True])
+        cluster.open = lambda *call, **query: whole(*call, **query | {"follow": False, "limitBytes": next(limits)})
         assert b"".join(output.followed_log(cluster, name, ends.__next__)).decode() == kubectl("logs", name)
         assert engine.ask_to_stop() == "exited with code 0"
 

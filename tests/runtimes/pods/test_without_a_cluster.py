@@ -61,7 +61,7 @@ def test_a_cluster_that_is_missing_broken_or_down_is_one_problem(monkeypatch):
             f"clusters: [{{name: c, cluster: {{server: 'http://127.0.0.1:{closed.getsockname()[1]}'}}}}]\n"
             "contexts: [{name: x, context: {cluster: c}}]\ncurrent-context: x\nusers: []"
         )
-        outcomes["does not answer"] = dry_run()
+        outcomes["Connection refused"] = dry_run()
     for words, outcome in outcomes.items():
         assert (outcome.code, outcome.out.count("problem:"), printed(outcome)["kind"]) == (1, 1, "Pod")
         assert words in outcome.out
