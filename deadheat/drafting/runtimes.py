@@ -47,6 +47,8 @@ def _ways(name: str, adapter: Adapter, on_gpu: bool) -> list[_Way]:
     images = dict.fromkeys(filter(None, [adapter.image, *(needs.image for needs in adapter.needs)]))
     pins = dict.fromkeys(filter(None, [adapter.pip_packages, *((needs.pip,) for needs in adapter.needs if needs.pip)]))
     in_images = [_Way({"image": image}, f"in Docker, from {image}") for image in images]
+    if shutil.which("apptainer"):
+        in_images += [_Way({"runtime": "apptainer", "image": image}, f"in Apptainer, from {image}") for image in images]
     from_pip = [_Way({"pip": list(pin)}, f"in an environment of its own, from {' '.join(pin)}") for pin in pins]
     program = shutil.which(adapter.program[0])
     installed = [_Way({"runtime": "process"}, f"as the {adapter.program[0]} on your PATH")] if program else []

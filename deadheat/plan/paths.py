@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
+from deadheat.engines.common.spec import IMAGE_FILES
+
 if TYPE_CHECKING:
     from deadheat.plan.model import Plan
 
@@ -58,6 +60,8 @@ def anchored_table(table: _AnyTable, folder: Path) -> _AnyTable:
 
 
 def _is_local_code(key: str, value: str) -> bool:
+    if key == "image":
+        return value.endswith(IMAGE_FILES) and "://" not in value
     return bool(adapter_file(value)) if key == "adapter" else key == "program" and value.startswith(("./", "../", "~/"))
 
 

@@ -11,6 +11,8 @@ from deadheat.loadgen.common.request import Api
 
 USUAL_MEMORY_SHARE = 0.9
 WORKING_BYTES = 1.5 * 2**30  # On each GPU, for activations and CUDA graphs. A guess: engines measure theirs.
+IMAGE_FILES = (".sif", ".tar")
+"""How an `image` ends if it is a file, which only Apptainer takes, and not a name."""
 
 RuntimeName = Literal["docker", "apptainer", "kubernetes", "process", "endpoint"]
 

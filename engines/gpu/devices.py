@@ -76,6 +76,12 @@ def any_installed() -> bool:
 def visible(gpus: Sequence[Gpu]) -> list[Gpu]:
     """Those that an inherited CUDA_VISIBLE_DEVICES leaves us, in its order, read as CUDA reads it."""
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None and gpus and in_slurm_job():
+        raise InputError(
+            "This Slurm job was given no GPU, so those of this machine may be someone else's. Ask for one with "
+            "--gres=gpu:1, or race on the CPU with `gpus = []` under [hardware]. If they are yours, list them in "
+            "CUDA_VISIBLE_DEVICES."
+        )
     if listed is None or not gpus:
         return list(gpus)
     entries, found = [entry.strip() for entry in listed.split(",")], list[Gpu]()
@@ -98,6 +104,10 @@ def visible(gpus: Sequence[Gpu]) -> list[Gpu]:
             f"{_listed(gpus)}. If you mean those numbers, set CUDA_DEVICE_ORDER=PCI_BUS_ID. Otherwise list UUIDs."
         )
     return list(dict.fromkeys(found))
+
+
+def in_slurm_job() -> bool:
+    return "SLURM_JOB_ID" in os.environ
 
 
 def describe(gpus: Sequence[str]) -> list[Gpu]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -56,6 +57,8 @@ def assemble(adapter: Adapter, spec: EngineSpec, site: Site) -> Recipe:
 
 
 def _without_docker(adapter: Adapter, spec: EngineSpec) -> str:
+    if spec.runtime == "docker" and shutil.which("apptainer"):
+        return 'Apptainer is here, and can run the same image: put `runtime = "apptainer"` in the engine\'s table.'
     if packages := adapter.pip_packages:
         line = f"pip = {json.dumps(packages if len(packages) > 1 else packages[0])}"
     elif adapter.conda_packages(spec):

@@ -15,6 +15,7 @@ from deadheat.engines.launch.assembly import assemble, site_for
 from deadheat.engines.launch.cold_start import StartTimer
 from deadheat.engines.launch.endpoint import located, served_model
 from deadheat.engines.launch.features import held_loras, missing_apis, try_features
+from deadheat.engines.launch.gpu_use import GpuUse
 from deadheat.engines.launch.post_mortem import PostMortem
 from deadheat.engines.launch.preview import example_recipe, learn_secrets, preview, screened
 from deadheat.engines.launch.readiness import Refusal, Wait
@@ -189,6 +190,7 @@ def _started(
         recipe = replace(recipe, args=assemble(adapter, by_path, site).args)
     key = _api_key(adapter, spec, recipe)
     redact.add(key)
+    gpu_use = GpuUse(spec)
     post_mortem = PostMortem(runtime, log, adapter.symptoms)
     on_status("starting")
     wait = Wait(
@@ -231,7 +233,11 @@ def _started(
             grace_s = _GRACE_S
             engine.read_back(spec, log.text())
             engine.cold_start = timer.finish(adapter.read_start(log.end_start()), ready_s, first_token_s)
+            if probed:
+                engine.warnings += gpu_use.check(log.path)
             yield engine
+            if not probed and not runtime.ending():  # Some engines load their model only for the first request.
+                gpu_use.check(log.path)
     finally:
         runtime.stop(grace_s)
         log.drain()

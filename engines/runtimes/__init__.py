@@ -3,18 +3,20 @@
 from collections.abc import Callable
 
 from deadheat.engines.common.spec import EngineSpec
-from deadheat.engines.runtimes import docker, process
+from deadheat.engines.runtimes import apptainer, docker, process, session
 from deadheat.engines.runtimes.base import Runtime
 from deadheat.engines.runtimes.ownership import is_orphaned
 
 
 def runtime_for(spec: EngineSpec) -> Runtime:
+    if spec.runtime == "apptainer":
+        return apptainer.Apptainer(spec)
     return docker.Container(spec) if spec.runtime == "docker" else process.Process(spec)
 
 
 def remove_orphans(is_gone: Callable[[str], bool] = is_orphaned) -> list[str]:
     """End what a killed run left behind, and say what that was. `is_gone` is asked about each owner's mark."""
-    return [*docker.remove_orphans(is_gone), *process.remove_orphans(is_gone)]
+    return [*docker.remove_orphans(is_gone), *session.remove_orphans(is_gone)]
 
 
 def has_orphans() -> bool:

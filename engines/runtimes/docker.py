@@ -1,6 +1,5 @@
 """An engine in a container. When a call to the daemon fails, its client raises some kind of OSError."""
 
-import os
 import re
 import resource
 import secrets
@@ -8,18 +7,19 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from deadheat.engines.common.cache import hub_repo_dir
 from deadheat.engines.common.disk import Need, require_room
 from deadheat.engines.common.interrupts import uninterrupted
-from deadheat.engines.common.spec import EngineError, EngineSpec
-from deadheat.engines.model import hub
+from deadheat.engines.common.spec import IMAGE_FILES, EngineError, EngineSpec
+from deadheat.engines.gpu.devices import describe, in_slurm_job
 from deadheat.engines.runtimes import daemon, ownership
 from deadheat.engines.runtimes.base import Fetched, Recipe, Runtime, followed_by, missing_cores
 from deadheat.engines.runtimes.daemon import Daemon, NoDaemon, connect, explained
 from deadheat.engines.runtimes.log import EngineLog
+from deadheat.engines.runtimes.mounts import fetch_models, hub_variables, make_folders, mounts
 from deadheat.engines.runtimes.ports import LOOPBACK
+from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.harmless import MASK
 
 if TYPE_CHECKING:
@@ -30,19 +30,8 @@ OWNER_LABEL = "deadheat.owner"
 
 _SHM_SIZE = "8g"  # A ceiling, not a reservation. Docker's own 64 MB is too little for sharded engines.
 _SIZE = re.compile(r"([1-9]\d*) ?([kmg])(?:i?b)?", re.IGNORECASE)
-_HUB_HOME = "/deadheat"
-_HUB_CACHE = f"{_HUB_HOME}/hub"
 _MTU = "com.docker.network.driver.mtu"
 _MOST_OPEN_FILES = 524_288  # What systemd allows a service, and so what a rootless daemon can pass on.
-
-
-class _Mount(NamedTuple):
-    source: Path
-    target: str
-    mode: str
-
-    def __str__(self) -> str:
-        return f"{self.source}:{self.target}:{self.mode}"
 
 
 class Container(Runtime):
@@ -62,15 +51,15 @@ class Container(Runtime):
         port = recipe.site.port
         words = [self._daemon.program, "run", "--rm", *(["--name", self._stem] if recipe.then else [])]
         words += [] if self._is_direct else ["-p", f"{LOOPBACK}:{port}:{port}"]
-        if devices := self._daemon.cdi_devices(self.spec.gpus):
+        if devices := self._daemon.cdi_devices(self._gpus):
             words += [f"--device={device}" for device in devices]
         elif self.spec.gpus:
-            words += ["--gpus", f'"device={",".join(self.spec.gpus)}"']
+            words += ["--gpus", f'"device={",".join(self._gpus)}"']
         if self.spec.cpus:
             words += ["--cpuset-cpus", self._cpuset]
         words += ["--shm-size", self._shm_size or str(self.spec.shm_size)]
         words += ["--ulimit", f"nofile={_open_files()}"]
-        for mount in _mounts(recipe):
+        for mount in mounts(recipe):
             words += ["-v", str(mount)]
         variables = self._variables(recipe)
         for name, value in variables.items():
@@ -82,13 +71,15 @@ class Container(Runtime):
     def plan_problems(self, recipe: Recipe) -> Iterator[str]:
         if not recipe.image:
             yield "This adapter has no image of its own. Name one with `image`."
+        elif recipe.image.endswith(IMAGE_FILES):
+            yield f'Docker cannot start the file {recipe.image}. Set runtime = "apptainer", or give an image\'s name.'
         if not self._shm_size:
             yield f'shm_size {self.spec.shm_size!r} is not a size. Write it like "16g".'
 
     def machine_problems(self, recipe: Recipe) -> Iterator[str]:
         try:
             with closing(self._connect(recipe, timeout_s=10)) as api:
-                problem = daemon.ask(api).gpu_problem(self.spec.gpus)
+                problem = daemon.ask(api).gpu_problem(self._gpus)
         except EngineError as error:
             yield str(error)
             return
@@ -132,22 +123,13 @@ class Container(Runtime):
             )
 
     def download(self, recipe: Recipe, on_status: Callable[[str], None]) -> Fetched | None:
-        snapshots = {download: hub.fetch(download, on_status) for download in recipe.downloads}
-        model_file = None
-        if model := recipe.model_download:
-            commit, files = snapshots[model].commit, snapshots[model].files
-            self.facts["model_commit"] = commit
-            if model.format == "gguf":
-                model_file = f"{_HUB_CACHE}/{hub_repo_dir(model.repo).name}/snapshots/{commit}/{files[0]}"
-        return Fetched(all(each.was_present for each in snapshots.values()), model_file) if snapshots else None
+        return fetch_models(recipe, on_status, self.facts)
 
     def start(self, recipe: Recipe, log: EngineLog) -> None:
         from docker.types import LogConfig, Ulimit
 
         port, labels = recipe.site.port, {OWNER_LABEL: ownership.mark()}
-        Path(recipe.site.state_dir).mkdir(parents=True, exist_ok=True)
-        for folder in _hub_folders(recipe):
-            folder.source.mkdir(parents=True, exist_ok=True)  # Or Docker would, as root.
+        make_folders(recipe)  # Or Docker would, as root.
 
         def create() -> None:
             # On the default bridge, any other container could reach it.
@@ -167,7 +149,7 @@ class Container(Runtime):
                     ulimits=[Ulimit(name="nofile", soft=_open_files(), hard=_open_files())],
                     cpuset_cpus=self._cpuset or None,
                     shm_size=self._shm_size,
-                    binds=[str(mount) for mount in _mounts(recipe)],
+                    binds=[str(mount) for mount in mounts(recipe)],
                     log_config=LogConfig(type="json-file"),  # The daemon's default may not be readable.
                 ),
             )
@@ -247,12 +229,20 @@ class Container(Runtime):
         """Docker's port proxy costs more per token than our whole client, so it is avoided where possible."""
         return self._daemon.routes_to_containers
 
+    @property
+    def _gpus(self) -> Sequence[str]:
+        """A Slurm job may count its own GPUs from 0, and the daemon would take that number for someone else's."""
+        if in_slurm_job():
+            with suppress(InputError):  # `check_machine` names a GPU that is not here.
+                return [gpu.uuid for gpu in describe(self.spec.gpus)]
+        return self.spec.gpus
+
     def _gpu_request(self) -> "DeviceRequest":
         from docker.types import DeviceRequest
 
-        if devices := self._daemon.cdi_devices(self.spec.gpus):
+        if devices := self._daemon.cdi_devices(self._gpus):
             return DeviceRequest(driver="cdi", device_ids=devices)
-        return DeviceRequest(device_ids=list(self.spec.gpus), capabilities=[["gpu"]])
+        return DeviceRequest(device_ids=list(self._gpus), capabilities=[["gpu"]])
 
     def _image_needs(self, recipe: Recipe) -> Iterator[Need]:
         if folder := self._daemon.image_folder:
@@ -269,12 +259,9 @@ class Container(Runtime):
         return ",".join(map(str, self.spec.cpus))
 
     def _variables(self, recipe: Recipe) -> dict[str, str]:
-        variables = {}
-        if recipe.downloads:  # TGI's three programs each look for the cache under another name.
-            variables = {"HF_HOME": _HUB_HOME, "HF_HUB_CACHE": _HUB_CACHE, "HUGGINGFACE_HUB_CACHE": _HUB_CACHE}
-            variables["HF_HUB_OFFLINE"] = "1"
+        variables = hub_variables(recipe)
         # Where NVIDIA's runtime is the default, CUDA images get every GPU unless the older request names some.
-        if not self.spec.gpus or self._daemon.cdi_devices(self.spec.gpus):
+        if not self.spec.gpus or self._daemon.cdi_devices(self._gpus):
             variables["NVIDIA_VISIBLE_DEVICES"] = "void"
         return variables | recipe.env
 
@@ -323,23 +310,3 @@ def _open_files() -> int:
 def _command(recipe: Recipe) -> list[str]:
     """What follows the image. `docker run --entrypoint` takes one word, so the rest of the program leads it."""
     return [*(recipe.program[1:] if recipe.replaces_entrypoint else ()), *recipe.args]
-
-
-def _mounts(recipe: Recipe) -> list[_Mount]:
-    """Local models keep their paths, so a command reads the same inside and outside."""
-    state_dir = recipe.site.state_dir
-    models = [*(_Mount(path.resolve(), str(path), "ro") for path in recipe.local_paths), *_hub_folders(recipe)]
-    mounts = [_Mount(Path(state_dir), state_dir, "rw"), *models]
-    # In the hub's cache a snapshot is links to blobs, and a blob may be a link to one that repositories share.
-    for model in models:
-        for link in sorted(model.source.glob("*")):
-            if link.is_symlink() and link.exists() and not link.resolve().is_relative_to(model.source.resolve()):
-                mounts.append(_Mount(link.resolve(), os.path.normpath(model.target / link.readlink()), "ro"))
-    return list(dict.fromkeys(mounts))
-
-
-def _hub_folders(recipe: Recipe) -> list[_Mount]:
-    """Not a repository's whole folder: that may list files that we left out, and the hub client would miss them."""
-    folders = (hub_repo_dir(download.repo) for download in recipe.downloads)
-    parts = ("refs", "snapshots", "blobs")
-    return [_Mount(folder / part, f"{_HUB_CACHE}/{folder.name}/{part}", "ro") for folder in folders for part in parts]

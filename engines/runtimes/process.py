@@ -1,48 +1,31 @@
-"""An engine as a process of this machine. It gets a session of its own, by which its children are found."""
+"""An engine as a process of this machine."""
 
 import os
 import re
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
-import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
-
-import psutil
 
 from deadheat.engines.common.disk import Need
-from deadheat.engines.common.interrupts import uninterrupted
-from deadheat.engines.common.spec import EngineError, EngineSpec
+from deadheat.engines.common.spec import EngineError
 from deadheat.engines.model import hub
 from deadheat.engines.runtimes import ownership
-from deadheat.engines.runtimes.base import Fetched, Recipe, Runtime, followed_by, missing_cores
+from deadheat.engines.runtimes.base import Fetched, Recipe, followed_by
 from deadheat.engines.runtimes.conda import CondaEnvironment
 from deadheat.engines.runtimes.environment import Environment
 from deadheat.engines.runtimes.log import EngineLog
 from deadheat.engines.runtimes.pip import PipEnvironment
-from deadheat.loadgen.common.harmless import MASK
+from deadheat.engines.runtimes.session import Session, assignments
 
 # Variables and flags by which an engine gets its weights from elsewhere, keeps them elsewhere, or does without.
 _OTHER_HUB = re.compile(r"^HF_|^HUGGING|^XDG_CACHE_HOME|MODELSCOPE|^--download[-_]dir|^--load[-_]format")
 
 
-class Process(Runtime):
-    def __init__(self, spec: EngineSpec) -> None:
-        super().__init__(spec)
-        self._children: list[subprocess.Popen[bytes]] = []  # The engine comes first.
-        self._env: dict[str, str] = {}
-        self._scratch_file: Path | None = None
-
+class Process(Session):
     def command_line(self, recipe: Recipe) -> str:
-        words = [
-            f'{name}="${name}"' if MASK in value else f"{name}={shlex.quote(value)}"
-            for name, value in self._variables(recipe).items()
-        ]
+        words = assignments(self._variables(recipe))
         if folder := self._bin(recipe):
             words.append(f'PATH={shlex.quote(str(folder))}:"$PATH"')
         variables = " ".join(words)
@@ -62,9 +45,7 @@ class Process(Runtime):
             yield from environment.problems()
         elif recipe.conda is None and recipe.pip is None:
             yield from self._missing_program(recipe)
-        if self.spec.cpus and not shutil.which("taskset"):
-            yield "Pinning a process to `cpus` needs taskset. Install util-linux, or remove `cpus`."
-        yield from missing_cores(self.spec.cpus)
+        yield from self._pinning_problems()
 
     def needs(self, recipe: Recipe) -> Iterator[Need]:
         if environment := _environment(recipe):
@@ -94,9 +75,7 @@ class Process(Runtime):
 
     def start(self, recipe: Recipe, log: EngineLog) -> None:
         Path(recipe.site.state_dir).mkdir(parents=True, exist_ok=True)
-        self._scratch_file = Path(recipe.site.scratch_file)
-        self._scratch_file.unlink(missing_ok=True)
-        self._env = {
+        env = {
             **inherited(recipe),
             **({"HF_TOKEN": token} if (token := hub.token()) else {}),  # Not every engine reads a saved login.
             **self._variables(recipe),
@@ -104,62 +83,13 @@ class Process(Runtime):
             "PYTHONUNBUFFERED": "1",
             ownership.VARIABLE: ownership.mark(),
         }
-        log.follow(_read(self._spawn(self._argv(recipe))))
-
-    def execute(self, command: Sequence[str]) -> tuple[int, bytes]:
-        output = b"".join(_read(self._spawn(command)))
-        return self._children[-1].wait(), output
-
-    def ending(self) -> str | None:
-        code = self._children[0].poll()
-        if code is None:
-            return None
-        if code == -signal.SIGKILL:
-            return "was killed by SIGKILL, which is how Linux ends a process when the machine's memory is full"
-        return f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
-
-    def root_pid(self) -> int | None:
-        return self._children[0].pid
-
-    def _terminate(self) -> None:
-        self._children[0].terminate()
-
-    def _kill(self) -> None:
-        _kill_sessions({child.pid for child in self._children})
-        for child in self._children:
-            child.wait()
-        if self._scratch_file:
-            self._scratch_file.unlink(missing_ok=True)
-
-    def _spawn(self, argv: Sequence[str]) -> IO[bytes]:
-        def spawn() -> None:
-            self._children.append(
-                subprocess.Popen(
-                    argv,
-                    env=self._env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    bufsize=0,
-                    start_new_session=True,
-                )
-            )
-
-        try:
-            uninterrupted(spawn)
-        except (OSError, ValueError) as error:
-            raise EngineError(f"Could not run {argv[0]}: {error}. Check the program, `args` and `env`.") from None
-        output = self._children[-1].stdout
-        assert output is not None
-        return output
+        self._open(self._argv(recipe), env, recipe, log)
 
     def _argv(self, recipe: Recipe) -> list[str]:
-        pinning = ["taskset", "-c", ",".join(map(str, self.spec.cpus))] if self.spec.cpus else []
-        return [*pinning, *recipe.program, *recipe.args]
+        return [*self._pinning, *recipe.program, *recipe.args]
 
     def _variables(self, recipe: Recipe) -> dict[str, str]:
-        order = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if self.spec.gpus else {}  # Number them as NVML does.
-        return order | {"CUDA_VISIBLE_DEVICES": ",".join(self.spec.gpus)} | recipe.env
+        return self._gpu_variables | recipe.env
 
     def _bin(self, recipe: Recipe) -> Path | None:
         environment = _environment(recipe)
@@ -200,43 +130,3 @@ def _environment(recipe: Recipe) -> Environment | None:
 
 def inherited(recipe: Recipe) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in recipe.withheld}
-
-
-def remove_orphans(is_gone: Callable[[str], bool]) -> list[str]:
-    orphans: dict[int, str] = {}
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            owner = process.environ().get(ownership.VARIABLE)
-            if owner and is_gone(owner):
-                orphans.setdefault(os.getsid(process.pid), f"process {process.pid} ({process.name()})")
-    orphans.pop(os.getsid(0), None)
-    _kill_sessions(orphans.keys())
-    return list(orphans.values())
-
-
-def _kill_sessions(sessions: Collection[int]) -> None:
-    """Kill the sessions' members, and those of their descendants that left. Return once they are dead."""
-    doomed = set()
-    for process in psutil.process_iter() if sessions else ():
-        with suppress(psutil.Error, OSError):
-            if os.getsid(process.pid) in sessions:
-                doomed |= {process, *process.children(recursive=True)}
-    for process in doomed:
-        with suppress(psutil.Error):
-            process.kill()
-    deadline = time.monotonic() + 10
-    while any(map(_is_alive, doomed)) and time.monotonic() < deadline:
-        time.sleep(0.02)
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
-def _read(pipe: IO[bytes]) -> Iterator[bytes]:
-    with pipe:
-        while chunk := pipe.read(65536):
-            yield chunk

@@ -40,7 +40,7 @@ def on(show_gpus, monkeypatch, tmp_path):
     """Runs a plan on a machine with these cards, whose Docker lacks nothing."""
     monkeypatch.setattr("deadheat.engines.runtimes.docker.Container.machine_problems", lambda *_: [])
     monkeypatch.setattr("deadheat.engines.runtimes.docker.remove_orphans", lambda _: [])
-    monkeypatch.setattr("deadheat.engines.runtimes.process.remove_orphans", lambda _: [])
+    monkeypatch.setattr("deadheat.engines.runtimes.session.remove_orphans", lambda _: [])
     monkeypatch.setattr("deadheat.race.launcher.launched", lambda *_, **__: pytest.fail("it began a launch"))
     monkeypatch.setattr("deadheat.race.launcher._FREED_S", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -4,12 +4,14 @@ import pytest
 
 from tests.doubles.containers import docker_client, engine_environment, engine_image  # noqa: F401
 from tests.engines.conftest import launch, log_path, own_caches  # noqa: F401
+from tests.runtimes.hpc.stages import apptainer_stage, double_image, double_sif, podman_client, podman_stage  # noqa: F401
 from tests.runtimes.stage import DockerStage, ProcessStage
 
 RUNTIMES = [
     "process",
     "docker",
-    # The others take longer, and are listed as pytest.param(NAME, marks=pytest.mark.runtimes).
+    pytest.param("apptainer", marks=pytest.mark.runtimes),
+    pytest.param("podman", marks=pytest.mark.runtimes),
 ]
 
 

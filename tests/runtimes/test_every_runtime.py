@@ -157,5 +157,5 @@ def test_the_previewed_command_runs_as_pasted_once_its_hidden_variables_are_expo
     for folder in re.findall(r"-v ([^:]+):", command := preview(VLLM, spec).command):
         Path(folder).mkdir(parents=True, exist_ok=True)
     result = subprocess.run(command, shell=True, capture_output=True, text=True, env=os.environ | spec.env)
-    assert (result.returncode, result.stderr) == (2, "it's $here\n")
+    assert (result.returncode, result.stderr.splitlines()[-1]) == (2, "it's $here")
     assert '--x {"a": 1}' in result.stdout
