@@ -6,6 +6,7 @@ import pytest
 
 from tests.doubles.containers import docker_client, engine_environment, engine_image  # noqa: F401
 from tests.engines.conftest import launch, log_path, own_caches  # noqa: F401
+from tests.runtimes.hpc.stages import apptainer_stage, double_image, double_sif, podman_client, podman_stage  # noqa: F401
 from tests.runtimes.pods.stage import KubernetesStage
 from tests.runtimes.stage import DockerStage, ProcessStage
 
@@ -13,7 +14,8 @@ RUNTIMES = [
     "process",
     "docker",
     pytest.param("kubernetes", marks=pytest.mark.kubernetes),
-    # The others take longer, and are listed as pytest.param(NAME, marks=pytest.mark.runtimes).
+    pytest.param("apptainer", marks=pytest.mark.runtimes),
+    pytest.param("podman", marks=pytest.mark.runtimes),
 ]
 
 
