@@ -3,7 +3,7 @@ BIN := .venv/bin
 GGUF := .cache/smollm2-f32.gguf
 EMBEDDER := .cache/minilm-f32.gguf
 
-.PHONY: demo demo-embeddings test test-long test-cluster test-engines test-gpu lint format bench
+.PHONY: demo demo-embeddings test test-long test-cluster test-engines test-runtimes test-kubernetes test-gpu lint format bench
 
 demo: $(GGUF) ## Race llama.cpp against Ollama on the CPU
 	$(BIN)/deadheat run examples/demo.toml
@@ -23,6 +23,12 @@ test-cluster: .venv/.installed ## Races on a Ray cluster on this machine
 
 test-engines: $(GGUF) $(EMBEDDER) ## A short race of the demo's two engines
 	$(BIN)/pytest -q -m real_engines
+
+test-runtimes: .venv/.installed test-kubernetes ## The runtimes other than a process and Docker, on the real systems
+	tests/runtimes/hpc/with-systems.sh $(BIN)/python $(BIN)/pytest -q -n 3 --dist loadfile -m runtimes tests/runtimes
+
+test-kubernetes: .venv/.installed ## The Kubernetes part of that, on a one-node cluster that it starts and ends
+	tests/runtimes/pods/with-cluster.sh $(BIN)/python $(BIN)/pytest -q -n 3 -m kubernetes tests/runtimes
 
 # It needs the Python that holds torch and may have no network, so it does not use .venv. 77 means that there is no GPU.
 test-gpu: ## Our readings against a real NVIDIA card, and a short race on it

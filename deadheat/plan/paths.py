@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
+from deadheat.engines.common.spec import IMAGE_FILES
+
 if TYPE_CHECKING:
     from deadheat.plan.model import Plan
 
-_PATHS = {"ca_file", "environment", "file", "trace"}
+_PATHS = {"ca_file", "environment", "file", "pod", "trace"}
 _PATHS_OR_HUB_IDS = {"model", "tokenizer", "lora_adapters"}
 _OUR_KEYS = {"speculation", "sweep", "tune"}
 """Tables whose keys say what each value is. Other tables' keys are the user's."""
@@ -58,6 +60,8 @@ def anchored_table(table: _AnyTable, folder: Path) -> _AnyTable:
 
 
 def _is_local_code(key: str, value: str) -> bool:
+    if key == "image":
+        return value.endswith(IMAGE_FILES) and "://" not in value
     return bool(adapter_file(value)) if key == "adapter" else key == "program" and value.startswith(("./", "../", "~/"))
 
 

@@ -13,8 +13,10 @@ from deadheat.loadgen.common.request import APIS, SPECIAL_TOKENS, Api, Work
 
 USUAL_MEMORY_SHARE = 0.9
 WORKING_BYTES = 1.5 * 2**30  # On each GPU, for activations and CUDA graphs. A guess: engines measure theirs.
+IMAGE_FILES = (".sif", ".tar")
+"""How an `image` ends if it is a file, which only Apptainer takes, and not a name."""
 
-RuntimeName = Literal["docker", "process", "endpoint"]
+RuntimeName = Literal["docker", "apptainer", "kubernetes", "process", "endpoint"]
 
 
 class EngineError(DeadheatError):
@@ -111,7 +113,7 @@ class EngineSpec:
     settings: Settings = field(default_factory=Settings)
     demand: RequiredLimits = field(default_factory=RequiredLimits)
     gpus: tuple[str, ...] = ()
-    """Indices or UUIDs; none means the CPU."""
+    """Indices or UUIDs; none means the CPU. For a pod only their number counts, as its cluster chooses them."""
     memory_mib: int | None = None
     """The memory of the smallest of its GPUs, if they have been looked at."""
     taken_mib: int = 0
@@ -132,6 +134,10 @@ class EngineSpec:
     startup_timeout_s: float = 1800
     image: str | None = None
     shm_size: str | None = None
+    pod: dict[str, Any] = field(default_factory=dict, repr=False)
+    """For `kubernetes`: what to add to the pod's manifest."""
+    node: str | None = None
+    """For `kubernetes`: where the race's earlier launches ran."""
     environment: str | None = None
     """For `process`: a folder whose bin/ holds the program."""
     conda: tuple[str, ...] | None = None
@@ -150,7 +156,22 @@ class EngineSpec:
     @property
     def is_local(self) -> bool:
         """Whether it is known to run on the machine that launches it. A url on loopback may be a tunnel's end."""
-        return self.runtime in ("docker", "process")
+        return self.runtime in ("docker", "apptainer", "process")
+
+    @property
+    def in_container(self) -> bool:
+        """Whether it runs from an image."""
+        return self.runtime in ("docker", "apptainer", "kubernetes")
+
+    @property
+    def shares_our_network(self) -> bool:
+        """Whether a port that it opens is open on this machine, so that it must keep to loopback."""
+        return self.runtime in ("apptainer", "process")
+
+    @property
+    def local_gpus(self) -> tuple[str, ...]:
+        """Those of its GPUs that NVML can be asked about here."""
+        return self.gpus if self.is_local else ()
 
     @property
     def cache_bytes(self) -> float | None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -59,6 +60,8 @@ def assemble(adapter: Adapter, spec: EngineSpec, site: Site) -> Recipe:
 
 
 def _without_docker(adapter: Adapter, spec: EngineSpec) -> str:
+    if spec.runtime == "docker" and shutil.which("apptainer"):
+        return 'Apptainer is here, and can run the same image: put `runtime = "apptainer"` in the engine\'s table.'
     if packages := adapter.pip_packages:
         line = f"pip = {json.dumps(packages if len(packages) > 1 else packages[0])}"
     elif adapter.conda_packages(spec):
@@ -73,7 +76,7 @@ def _without_docker(adapter: Adapter, spec: EngineSpec) -> str:
         return "To have deadheat install it, list its packages as `pip` or `conda`."
     sources = ("image", "shm_size", "environment", "conda", "pip")
     replaced = [f"`{key}`" for key in sources if getattr(spec, key) is not None]
-    replaced += ["any `runtime`"] if spec.runtime == "docker" else []
+    replaced += ["any `runtime`"] if spec.in_container else []
     in_place = f", in place of {' and '.join(replaced)}" if replaced else ""
     return f"deadheat can install it without Docker: put `{line}` in the engine's table{in_place}."
 

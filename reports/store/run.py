@@ -242,6 +242,10 @@ class Launch(msgspec.Struct, kw_only=True):
     """What its timing steps took of the budget."""
     picture_tokens: dict[str, int] = {}
     """What the workloads' `pictures` added to the server's count of a prompt, in a request before the steps."""
+    node: str | None = None
+    """The Kubernetes node that it ran on."""
+    tunnelled: bool = False
+    """Whether it was reached through a port-forward."""
 
     def __post_init__(self) -> None:
         # Older folders state only a running server's addresses, in place of a command.
