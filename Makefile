@@ -21,7 +21,7 @@ test-engines: $(GGUF) ## A short race of the demo's two engines
 	$(BIN)/pytest -q -m real_engines
 
 test-runtimes: .venv/.installed ## The runtimes other than a process and Docker, on the real systems
-	tests/runtimes/hpc/with-systems.sh $(BIN)/python $(BIN)/pytest -q -n 3 --dist loadfile -m runtimes tests/runtimes
+	tests/runtimes/hpc/with-systems.sh $(BIN)/python $(BIN)/pytest -q -n 3 --dist loadgroup -m runtimes tests/runtimes
 
 # It needs the Python that holds torch and may have no network, so it does not use .venv. 77 means that there is no GPU.
 test-gpu: ## Our readings against a real NVIDIA card, and a short race on it

@@ -14,6 +14,7 @@ from deadheat.engines.runtimes.log import EngineLog
 from deadheat.engines.runtimes.mounts import Mount, fetch_models, hub_variables, make_folders, mounts
 from deadheat.engines.runtimes.session import Session, assignments
 
+_HOME = "/deadheat/home"  # A second way into its own folder. At its own path, its /tmp could hide it.
 _PASSED_IN = "APPTAINERENV_"  # Not --env, which would show secrets in the list of processes.
 # All that Apptainer itself gets of our shell. Others, such as APPTAINER_BIND or a proxy, would reach the container.
 _ITS_OWN = ("PATH", "LD_LIBRARY_PATH", "HOME", "TMPDIR", "APPTAINER_TMPDIR", "APPTAINER_CONFIGDIR")
@@ -97,11 +98,10 @@ class Apptainer(Session):
         # Left alone, its home and its /tmp would share 64 MB, which an engine's compiler soon fills.
         state_dir = recipe.site.state_dir
         home = recipe.env.get("HOME", state_dir)
-        words += ["--home", state_dir if home == state_dir else f"{state_dir}:{home}", "--workdir", _own_tmp(recipe)]
+        words += ["--home", f"{state_dir}:{_HOME if home == state_dir else home}", "--workdir", _own_tmp(recipe)]
         words += ["--pwd", self._working_folder] if self._working_folder else []
         for mount in sorted(mounts(recipe), key=lambda mount: mount.target):  # A folder before what is in it.
-            if mount.target != home:
-                words += ["--mount", _mount_option(mount)]
+            words += ["--mount", _mount_option(mount)]
         return [*words, _image(recipe), *command]
 
     def _variables(self, recipe: Recipe) -> dict[str, str]:

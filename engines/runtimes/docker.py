@@ -208,6 +208,8 @@ class Container(Runtime):
         from docker.errors import NotFound
 
         with closing(self._api), explained(f"Could not remove the container {self._name}", "Run `deadheat clean`."):
+            with suppress(OSError):  # Told only to remove it, Podman would first ask it to stop, and wait.
+                self._api.kill(self._name)
             with suppress(NotFound):
                 self._api.remove_container(self._name, v=True, force=True)
             with suppress(NotFound):
@@ -268,7 +270,8 @@ class Container(Runtime):
 
 def remove_orphans(is_gone: Callable[[str], bool]) -> list[str]:
     removed = []
-    with suppress(EngineError, OSError), closing(connect(timeout_s=2)) as api:
+    # Podman asks the package manager for its version, which takes seconds on a busy machine.
+    with suppress(EngineError, OSError), closing(connect(timeout_s=10)) as api:
         containers = api.containers(all=True, filters={"label": OWNER_LABEL})
         api.timeout = 60  # It answers, and freeing a large engine's memory takes a while.
         for container in containers:

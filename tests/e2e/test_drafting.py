@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,10 @@ def machine(show_gpus, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr("deadheat.engines.runtimes.pip._resolve", lambda _, python: pip._Resolution(python))
+    which = shutil.which  # Whether or not this machine has Apptainer, only one in the working folder counts.
+    monkeypatch.setattr(
+        shutil, "which", lambda name, **more: which(f"./{name}" if name == "apptainer" else name, **more)
+    )
     Path("model").mkdir()
     tokenizers.by_word(Path("model"))
 
@@ -55,6 +60,23 @@ def test_on_a_healthy_h100_both_run_from_their_images(machine):
 def test_on_a_pod_with_no_docker_each_gets_an_environment(machine):
     machine(Card(), docker=NO_DOCKER)
     assert drafted()["engines"] == {"vllm": {"pip": ["vllm==0.35.0"]}, "sglang": {"pip": ["sglang==1.0.1"]}}
+
+
+def test_on_a_cluster_with_apptainer_and_no_docker_each_runs_from_its_image(machine):
+    machine(Card(), docker=NO_DOCKER)
+    Path("apptainer").touch(0o755)
+    assert drafted()["engines"]["vllm"] == {"runtime": "apptainer", "image": "vllm/vllm-openai:v0.35.0"}
+
+
+def test_an_image_file_is_found_beside_its_plan_and_only_apptainer_takes_it(machine):
+    machine(Card())
+    Path("plans").mkdir()
+    for runtime, said in [("apptainer", "There is no file"), ("docker", "Docker cannot start the file")]:
+        engine = f'engines.vllm = {{ runtime = "{runtime}", image = "v.sif" }}'
+        Path("plans/a.toml").write_text(f'model = "../model"\n{engine}\nworkloads.chat.concurrency = 1')
+        refusal = deadheat("run plans/a.toml --dry-run")
+        assert refusal.code
+        assert f"{said} {Path.cwd()}/plans/v.sif" in " ".join((refusal.out + refusal.err).split())
 
 
 def test_an_older_driver_gets_the_release_that_runs_on_it(machine):

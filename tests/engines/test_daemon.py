@@ -21,6 +21,7 @@ from deadheat.loadgen.common.redaction import Redactor
 from deadheat.plan.model import Plan
 from deadheat.prepare.prepared_race import PreparedRace
 from tests.doubles.hub import serving
+from tests.doubles.nvml import Card
 
 VLLM = BUILT_IN["vllm"]()
 CDI = {"DiscoveredDevices": [{"Source": "cdi", "ID": f"nvidia.com/gpu={name}"} for name in ("0", "all")]}
@@ -107,6 +108,13 @@ def test_a_daemon_that_would_give_no_gpu_is_refused(server, info, podman, words)
     describe(server, info, podman)
     assert words in problems(spec_for("1"))[0]
     assert problems(spec_for()) == []
+
+
+def test_in_a_slurm_job_a_gpu_is_asked_for_by_its_uuid(request, show_gpus, monkeypatch):
+    show_gpus(Card("GPU-ours"))  # Before the server's fixture hides the compiler.
+    describe(request.getfixturevalue("server"), {}, "5.4.0")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    assert " --device=nvidia.com/gpu=GPU-ours " in preview(VLLM, spec_for("0")).command
 
 
 def test_a_rootless_daemons_command_is_shown_with_its_published_port(server):

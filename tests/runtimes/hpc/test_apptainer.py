@@ -103,6 +103,12 @@ def test_a_model_from_the_hub_is_fetched_outside_and_is_read_only(stage, launch,
     assert re.findall(r"file (..) .*/(\S+)", stage.log()) == [("r-", "model.safetensors")]
 
 
+def test_it_can_write_in_its_own_folder(stage, launch):
+    with launch(stage.spec(env={"HOLD": str(kept := cache_dir() / "state/vllm-apptainer/kept")})):
+        pass
+    assert kept.exists()
+
+
 def test_an_images_entrypoint_can_be_replaced(stage, launch, monkeypatch):
     monkeypatch.setattr("deadheat.engines.adapters.vllm.names_release_before", lambda *_: True)
     with launch(stage.spec()):

@@ -13,7 +13,7 @@ from deadheat.engines.common.cache import cache_dir
 from tests.doubles import nvml, tokenizers
 from tests.doubles.command import until
 
-pytestmark = pytest.mark.runtimes
+pytestmark = [pytest.mark.runtimes, pytest.mark.xdist_group("slurm")]  # One at a time, as they share the node.
 EXAMPLE = Path(__file__).parents[3] / "examples/race.sbatch"
 
 

@@ -98,9 +98,15 @@ helper_binaries_dir = ["$programs/podman/lib/podman", "$programs/podman/libexec/
 firewall_driver = "none"
 network_config_dir = "$home/networks"
 END
+    cat >/run/bin/podman <<END
+#!/bin/sh
+export HOME=$home CONTAINERS_CONF=$home/containers.conf PATH=$programs/podman/bin:\$PATH
+exec podman --root $home/images --runroot $home/run "\$@"
+END
+    chmod +x /run/bin/podman
+    mount --bind /bin/false /usr/bin/dpkg-query # Podman would search it for most of a second at every connection.
     export DEADHEAT_TEST_PODMAN=unix:///run/podman.sock
-    HOME=$home CONTAINERS_CONF=$home/containers.conf PATH=$programs/podman/bin:$PATH \
-        podman --root $home/images --runroot $home/run system service --time 0 $DEADHEAT_TEST_PODMAN >$home/log 2>&1 &
+    podman system service --time 0 $DEADHEAT_TEST_PODMAN >$home/log 2>&1 &
 }
 
 if (($$ != 1)); then
