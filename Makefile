@@ -25,7 +25,7 @@ test-engines: $(GGUF) $(EMBEDDER) ## A short race of the demo's two engines
 	$(BIN)/pytest -q -m real_engines
 
 test-runtimes: .venv/.installed test-kubernetes ## The runtimes other than a process and Docker, on the real systems
-	tests/runtimes/hpc/with-systems.sh $(BIN)/python $(BIN)/pytest -q -n 3 --dist loadfile -m runtimes tests/runtimes
+	tests/runtimes/hpc/with-systems.sh $(BIN)/python $(BIN)/pytest -q -n 3 --dist loadgroup -m runtimes tests/runtimes
 
 test-kubernetes: .venv/.installed ## The Kubernetes part of that, on a one-node cluster that it starts and ends
 	tests/runtimes/pods/with-cluster.sh $(BIN)/python $(BIN)/pytest -q -n 3 -m kubernetes tests/runtimes
