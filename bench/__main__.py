@@ -16,12 +16,18 @@ from deadheat.reports.units import number
 PEERS = ("vllm-rs", "aiperf", "guidellm")
 
 
+def with_spread(values: list[float]) -> str:
+    """The median, and then the lowest and the highest."""
+    middle, low, high = map(number, (statistics.median(values), min(values), max(values)))
+    return middle if low == high else f"{middle} ({low} to {high})"
+
+
 def table(runs: list[Rows]) -> str:
     columns = list(dict.fromkeys(column for figures in runs[0].values() for column in figures))
     lines = [["", *columns], ["---"] * (len(columns) + 1)]
     for name, figures in runs[0].items():
-        medians = {column: statistics.median(run[name][column] for run in runs) for column in figures}
-        lines.append([name, *(number(medians.get(column)) for column in columns)])
+        cells = {column: with_spread([run[name][column] for run in runs]) for column in figures}
+        lines.append([name, *(cells.get(column, "") for column in columns)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
