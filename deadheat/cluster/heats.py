@@ -1,4 +1,8 @@
-"""Divides a race's launches into heats. A heat has one set of GPUs to itself, from its first launch to its last."""
+"""Divides a race's launches into heats. A heat has one set of GPUs to itself, from its first launch to its last.
+
+Without a sweep, a round is one heat, so rivals always share a physical GPU. A sweep's cells are dealt anew in each
+round, so differences between GPUs widen the intervals of its effects and do not bias them.
+"""
 
 import math
 from collections import defaultdict

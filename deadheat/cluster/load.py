@@ -1,4 +1,8 @@
-"""A step's workers as Ray actors, with their clocks brought onto ours."""
+"""A step's workers as Ray actors, with their clocks brought onto ours.
+
+A latency is two readings of one worker's clock. The offset serves only to start the workers together and to place the
+window. Their rows are merged into one recording before any percentile is read.
+"""
 
 import contextlib
 import dataclasses

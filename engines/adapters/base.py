@@ -1,4 +1,31 @@
-"""An adapter describes one engine: its words for our settings, its routes, its log. It does no I/O."""
+"""An adapter describes one engine: its words for our settings, its routes, its log. It does no I/O.
+
+To write one, subclass `Adapter`, and import only from `deadheat`. Most need only `name`, `program`, `launch`, and the
+`flags` that are `expressible`. examples/plugin is a whole example, and deadheat/plugins has the ways to name one.
+
+- To start it, override `launch`, `problems` and `conda_packages`, with `EngineSpec`, `Site`, `Launch` and `Options`.
+- To say what its releases need, set `needs` and `pip_packages`, with `Needs` and `names_release_before`.
+- To translate settings, override `flags`, `express` and `defaults`, with `Settings`, `Expressed`, `Inexpressible` and
+  `LORA_NOTE`.
+- To speak to it, override `apis`, `dialect` and `official_clients`, with `Api`, `Loras`, `OfficialClient`, `OpenAIChat`
+  and `OpenAICompletions`. A new `Dialect` has a `Framing`, turns a `Request` into a body, and notes each event's
+  `Count`s in a `Reply`. For a failure in the stream it raises `stream_error(...)` or a `StreamError`.
+- To read it back, override `routes`, `read_back` and `metrics`, with `Evidence`, `Reading`, `dig`, `as_int`,
+  `as_float`, `as_bool`, `is_commit`, and `EngineError` to fail the launch.
+- To read its log, override `symptoms` and `read_start`, with `Symptom`, `out_of_memory`, `bad_argument`, `StartLog`
+  and `ColdStart`.
+- To adapt a fork, subclass `Vllm`, `Tgi`, `Sglang`, `LlamaCpp`, `Ollama` or `Transformers`.
+
+An `EngineSpec` tells where the engine is. `is_relaunched` is false for a running server, whose address is in
+`endpoint`. `is_local` tells whether it is on this machine, `in_container` whether it runs from an image, and
+`shares_our_network` whether it must keep to loopback. `runtime` is the plan's, and `settings` holds the portable ones,
+such as `revision` and `speculation`. A `Site` has the `host`, the `port`, a `spare_port` and a lasting `state_dir`.
+`Needs` may limit `cuda`, `min_capability`, `max_capability`, `processors` and `model_types`.
+
+From a test, `deadheat.conform("mine.py:Mine", model=...)` holds it against the real engine, or against a running one
+with `url` and `api_key_env`. The result has `failures`, `answers(name)`, and `checks`, each with an `answer` and what
+was `seen`.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -75,6 +102,7 @@ class Adapter:
     name: ClassVar[str]
     summary: ClassVar[str]
     honours_ignore_eos: ClassVar[bool] = False
+    """Whether it can be told to go on to the cap, where the model would end its reply."""
 
     # Starting it
 
@@ -90,13 +118,16 @@ class Adapter:
     takes_args: ClassVar[bool] = True
     """Whether the plan's `args` go on the command line. If not, `launch` puts them to use."""
     expressible: ClassVar[tuple[str, ...]] = ()
+    """The portable settings that it takes, by `flags` or by `express`."""
     flags: ClassVar[Mapping[str, str]] = {}
     """The settings that are one flag or variable, followed by the value as it is."""
     remedies: ClassVar[tuple[str, ...]] = ()
     """Those of `max_sequences`, `prefix_caching` and `batch_tokens` that a diagnosis may advise. List one only after
     changing it as advised on the real engine, and seeing it help."""
     aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """Each option's other spellings, by which a plan's `args` or `env` may replace it."""
     api_key_option: ClassVar[str | None] = None
+    """The flag or variable by which a plan gives it an API secret, which requests then carry."""
     private_values: ClassVar[tuple[str, ...]] = ()
     """Text of its own that may be secret. It is masked wherever a command or a log is saved."""
     lora_option: ClassVar[str | None] = None
@@ -120,6 +151,7 @@ class Adapter:
         return ()
 
     def launch(self, spec: EngineSpec, site: Site) -> Launch:
+        """It must listen on the site's host and port. In a container, loopback could not be reached."""
         return Launch()
 
     def defaults(self, spec: EngineSpec) -> dict[str, Any]:
@@ -149,6 +181,11 @@ class Adapter:
     """A plan that uses any other is refused, so `dialect` and `official_clients` are asked only about these."""
 
     def dialect(self, api: Api, loras: Loras) -> Dialect:
+        """It is pickled to the load workers, so define its class at the top of a file.
+
+        Its body should hold only those of a request's `options` that the engine heeds, since a plan is refused if one
+        of its options leaves the body unchanged. `OpenAIChat(options=[...])` does that for a list of names.
+        """
         return _STANDARD_DIALECTS[api]
 
     def runs_to_the_cap(self, api: Api) -> bool:
@@ -187,6 +224,7 @@ class Adapter:
     gauge_route: ClassVar[str | None] = None
     """More metrics in the same format, read together with those of `metrics_route`."""
     metrics: ClassVar[Metrics] = {}
+    """Each quantity's Prometheus names. The first that is exported is read."""
     zero_beside: ClassVar[Signs] = {}
     """Counters that are absent until they first count. Each reads as zero if this other metric is there."""
     gauge_lag_s: ClassVar[float | None] = 0.0

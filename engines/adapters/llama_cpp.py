@@ -1,4 +1,8 @@
-"""llama.cpp's `llama-server`."""
+"""llama.cpp's `llama-server`.
+
+It batches only requests for the same LoRA adapter. On b9222, with prefix caching on, greedy text for one adapter also
+depends on which adapter the same prompt was sent to before.
+"""
 
 from collections.abc import Iterator
 from pathlib import PurePath

@@ -1,4 +1,8 @@
-"""Hugging Face's `transformers serve`."""
+"""Hugging Face's `transformers serve`.
+
+With continuous batching, the model's generation_config.json decides which sampling a request can have, and a repetition
+penalty there cannot be turned off. It also replaces sdpa and eager attention by flash attention where it can.
+"""
 
 from collections.abc import Iterator
 from pathlib import PurePath

@@ -1,4 +1,7 @@
-"""The replicas of one entrant, which take its load together and are observed as one."""
+"""The replicas of one entrant, which take its load together and are observed as one.
+
+Each is warmed up and has its own log. Settings, start-up time and the prefix probe are the first one's.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,8 @@
-"""Notices during a step that its engine has died or frozen, so that request after request need not time out."""
+"""Notices during a step that its engine has died or frozen, so that request after request need not time out.
+
+An engine has died if it ended, was restarted or stays frozen, or if requests went unanswered and its health route then
+gives no answer of any status. One that refuses, drops or times out some requests and goes on with others has not.
+"""
 
 import contextlib
 import threading

@@ -1,4 +1,8 @@
-"""An engine as a process of this machine."""
+"""An engine as a process of this machine.
+
+It is told to listen on loopback, but can still open a port that no setting closes. PyTorch does so on every interface
+for a sharded TGI, and for SGLang with --dp-size above 1 or in a release that cannot have its workers meet in a file.
+"""
 
 import os
 import re

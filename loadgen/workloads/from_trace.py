@@ -1,4 +1,7 @@
-"""Made-up prompts with the lengths, and the shared prefixes, that a trace recorded."""
+"""Made-up prompts with the lengths, and the shared prefixes, that a trace recorded.
+
+A prompt's last 20 tokens or so ask for a long answer, and may differ from a prefix that it shares.
+"""
 
 from dataclasses import dataclass
 

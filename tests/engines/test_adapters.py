@@ -16,10 +16,27 @@ from deadheat.engines.common.settings import Settings
 from deadheat.engines.common.spec import EngineSpec, RequiredLimits
 from deadheat.engines.launch.preview import preview
 from deadheat.loadgen.common.request import Request
-from docs.engine_table import EXAMPLES, PAGE, with_table
+from docs.engine_table import PAGE, with_table
 
 WIRE = Path(__file__).parents[1] / "wire"
 LAUNCHABLE = [name for name, adapter in BUILT_IN.items() if adapter.program]
+EXAMPLES = {
+    "dtype": ["bfloat16", "float16"],
+    "quantization": ["fp8", "bnb-4bit"],
+    "kv_dtype": ["fp8", "q8_0"],
+    "tensor_parallel": [2],
+    "max_context": [3000],
+    "max_sequences": [7],
+    "batch_tokens": [640],
+    "memory_share": [0.45],
+    "prefix_caching": [True, False],
+    "chunked_prefill": [True, False],
+    "attention": ["flashinfer", "flash_attn"],
+    "lora_adapters": [{"sql": "/adapters/sql"}],
+    "speculation": [{"method": "ngram", "tokens": 3}],
+    "revision": ["v2"],
+}
+"""For each setting, enough values that an engine which has it takes one."""
 
 
 def spec(settings=None, **fields):

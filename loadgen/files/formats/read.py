@@ -1,4 +1,8 @@
-"""Streams the records of a file, a folder or a glob. A file's suffix picks its format."""
+"""Streams the records of a file, a folder or a glob. A file's suffix picks its format.
+
+Memory does not grow with a file, with two exceptions. A spreadsheet is opened whole, and an Arrow batch or a block of
+Parquet is unpacked before it can be measured.
+"""
 
 from collections.abc import Iterator
 

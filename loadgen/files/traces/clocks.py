@@ -1,4 +1,8 @@
-"""Dates with no zone, on the nights when clocks change. Times are in microseconds since 1970, as a wall clock reads."""
+"""Dates with no zone, on the nights when clocks change. Times are in microseconds since 1970, as a wall clock reads.
+
+A file is refused if its rows look like such a change in some zone: they jump against its order within an hour that came
+twice, or leave a short gap over an hour that was skipped. A long gap, or a shuffled file's repeated hour, is missed.
+"""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
