@@ -1,4 +1,4 @@
-"""How often the verdicts are right, in seeded races between simulated engines. Prints the table in docs/verdicts.md."""
+"""How often the verdicts are right, in seeded races between simulated engines. docs/method.md sums up its table."""
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor

@@ -1,4 +1,4 @@
-"""deadheat from Python. docs/python.md has examples."""
+"""deadheat from Python. docs/reference/python.md lists the names."""
 
 import os
 from collections.abc import Mapping

@@ -27,7 +27,7 @@ GraderName = Annotated[Literal["exact", "numeric", "contains", "multiple_choice"
 
 
 class TaskPlan(Table):
-    """docs/accuracy.md explains every key."""
+    """docs/reference/plan.md explains every key."""
 
     file: Annotated[str, Field(min_length=1)] | None = None
     grader: GraderName | None = None

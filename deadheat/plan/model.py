@@ -24,7 +24,7 @@ from deadheat.reports.store.run import MARGIN
 
 
 class Plan(Table):
-    """A race. docs/plan.md explains every key."""
+    """A race. docs/reference/plan.md explains every key."""
 
     title: Annotated[str, AfterValidator(checked_title)] | None = None
     currency: Annotated[str, AfterValidator(checked_currency)] | None = None

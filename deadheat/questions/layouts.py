@@ -1,4 +1,18 @@
-"""Recognises what a record of a task file asks, and how its answer is graded, by its fields."""
+"""Recognises what a record of a task file asks, and how its answer is graded, by its fields.
+
+The usual names of the fields are below, and the constants here and in `choices` have all the others.
+
+- `question` and `answer`: graded as a number if it is one, and otherwise exactly. A list gives several right answers.
+- An answer that ends in `#### 18` is GSM8K's. It is asked step by step with no examples, and graded on that number.
+- `system`, `instruction` and `input` join the question in one prompt.
+- An answer of true or false makes a yes-or-no question, and either word is right.
+- `choices`, or columns such as `A` and `B`, make it multiple choice, as in MMLU, ARC and HellaSwag. TruthfulQA's
+  choices keep the file's order, which puts the right one first. SciQ's are in alphabetical order.
+- `context` makes it a question on that text, and the reply must contain the answer.
+- `passages`, with an `answer` or a `right_passage`, make it a log of retrieval (RAG). Retrieval hit if the right
+  passage is among them or, with none given, if one contains the answer. After a miss, the right reply is to decline.
+  An answer of over 12 words, or a yes or no, cannot be looked for, so its row needs a `right_passage`.
+"""
 
 import re
 import string

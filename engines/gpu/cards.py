@@ -1,4 +1,23 @@
-"""Common cards and their peaks. docs/efficiency.md gives the source of each figure."""
+"""Common cards and their peaks.
+
+The figures are NVIDIA's, all at second hand, with any sparse rates halved:
+
+- B200, H200 SXM, H100 SXM and PCIe, A100, L40S: github.com/stas00/ml-engineering, compute/accelerator/README.md
+- H100 NVL, A100 PCIe: NVIDIA's product page and datasheet, as quoted in public repositories
+- A100 SXM: glennklockwood.com/garden/processors/A100
+- H200 NVL: morphllm.com/nvidia-h200 and aiwiki.ai/wiki/nvidia_h200
+- L40, L4, A10, T4: github.com/Lightning-AI/pytorch-lightning, fabric/utilities/throughput.py
+- L40: hmc-tech.com/gpus/nvidia-b200-vs-nvidia-l40
+- L4: inferenceengineering.tech/cheat-sheets/hardware
+- A10, A10G: baseten.co/blog/nvidia-a10-vs-a10g-for-ml-model-inference
+- T4: sysrqmts.com/it/gpus/compare/nvidia-tesla-t10-processor-vs-nvidia-tesla-t4
+- A40: github.com/astroC86/gpu-datasheet
+- RTX PRO 6000, RTX 6000 Ada: yottalabs.ai/post/which-nvidia-rtx-6000-gpu-is-right-for-you-in-2026
+- RTX A6000: llmperf.net/categories/gpu/Nvidia-A6000-GPUs
+- RTX 5090: spheron.network/blog/nvidia-rtx-5090-specs
+- RTX 4090: waredb.com/processor/nvidia-geforce-rtx-4090
+- RTX 3090: cuttingedgegamer.com/2022/12
+"""
 
 import re
 

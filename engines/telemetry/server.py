@@ -1,4 +1,7 @@
-"""An engine's Prometheus metrics, in our vocabulary."""
+"""An engine's Prometheus metrics, in our vocabulary.
+
+The figures include the server's other users. Behind a load balancer, they are those of whichever replica answers.
+"""
 
 import math
 import time

@@ -77,12 +77,15 @@ class ColdStart(msgspec.Struct, kw_only=True):
     """Pulling the image or installing from conda-forge, before the start."""
     download_s: float | None = None
     weights_s: float | None = None
+    """As the log has it, which may take in more: the whole start of TGI's shards or Ollama's runner, for instance."""
     compile_s: float | None = None
     warm_up_s: float | None = None
+    """Profiling, the KV cache and CUDA graphs, where the engine has them."""
     ready_s: float | None = None
     """From the start until its health route answered."""
     first_token_s: float | None = None
     """From the start; for an endpoint, from the first request after `idle_s`."""
     idle_s: float | None = None
+    """How long an endpoint was sent nothing. Whether it really scaled to zero cannot be known."""
     warm: dict[str, bool] = {}
     """Whether each cache was warm, where that is known: `program`, `weights` and `compilation`."""

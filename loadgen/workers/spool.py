@@ -9,7 +9,7 @@ _LENGTH_BYTES = 4
 
 
 class Row(msgspec.Struct, array_like=True, gc=False, kw_only=True):
-    """A row of the recording, with absolute times. docs/run-folder.md explains the columns."""
+    """A row of the recording, with absolute times. docs/reference/run-folder.md explains the columns."""
 
     index: int
     turn: int = 0

@@ -1,4 +1,15 @@
-"""Whether a reply is right. No model judges: each grader is a rule that docs/accuracy.md states."""
+"""Whether a reply is right. No model judges: each grader is a rule.
+
+- `exact`: it is the answer, but for case, spacing, quotes and a final full stop.
+- `numeric`: its number after #### or in a LaTeX box, or else its last, equals the answer.
+- `contains`: it has the answer as whole words, in any case.
+- `multiple_choice`: it opens with the letter, gives or boxes it as the answer, or names that choice alone.
+- `regex`: the answer, as a Python pattern, is found in it.
+- `squad`: it is the answer by SQuAD's own exact match.
+- `quotes`: all its words that are not the question's come from one right passage.
+
+Where a question has no answer, the right reply is to decline. Only English refusals are recognised.
+"""
 
 import re
 import string

@@ -1,6 +1,12 @@
 """What an engine does with a prompt that is too long.
 
 The server's own count decides. A forgotten fact alone convicts nobody: a small model forgets what it has read.
+
+- `refuses`: the longer prompts got an error that refuses them, and the shorter were answered.
+- `cuts`: they were answered, but the server's count stopped growing with ours.
+- `may_cut`: there is no count, and a fact that was always found in short prompts was always lost in long ones.
+- `takes_all`: the count kept pace or, with no count, every fact was found at the greatest length.
+- `unknown`: requests failed for another reason, or there is no count and recall is uneven.
 """
 
 import re

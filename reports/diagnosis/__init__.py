@@ -1,1 +1,1 @@
-"""Why an entrant did as it did, and what to change. docs/diagnosis.md lists the rules."""
+"""Why an entrant did as it did, and what to change. `diagnose` lists the rules."""

@@ -1,4 +1,9 @@
-"""The arithmetic and the memory traffic that a step's tokens needed, as shares of the cards' peaks."""
+"""The arithmetic and the memory traffic that a step's tokens needed, as shares of the cards' peaks.
+
+They count only the work that the model needed. Padding, recomputation, activations, LoRA adapters and passes that only
+read prompts are left out. Experts are taken to be chosen evenly, so uneven routing moves less than is counted, as does
+a kernel that reads a shared prefix once.
+"""
 
 from dataclasses import dataclass
 

@@ -2,6 +2,13 @@
 
 An engine falls silent of its own accord whenever it reads prompts. So a silence is held against the step's other
 silences, with allowance for how much there was to read in each. Times are in milliseconds.
+
+These stalls go unseen:
+
+- one shorter than three times the reading of the longest prompt that was waiting;
+- those of a buffered step, or of one replica while the others go on;
+- like ones that come more than three times in a step, or twice where each user sends under four requests;
+- one that begins while a prompt is waiting, if prefixes are shared, since a cache miss looks the same.
 """
 
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""A step's samples, summarised over its window. docs/telemetry.md defines each figure."""
+"""A step's samples, summarised over its window. deadheat.reports.store.readings defines each figure."""
 
 from collections import Counter
 from statistics import fmean

@@ -1,4 +1,9 @@
-"""Which of a reply's tokens had been written by each of its chunks. Not every token is streamed as it is written."""
+"""Which of a reply's tokens had been written by each of its chunks. Not every token is streamed as it is written.
+
+Reasoning that is counted but hidden is taken to arrive with the first chunk, so TPOT is that of the answer. A reply has
+no TPOT if a tool call was held back with no running totals, if reasoning was summarised and not counted, or if the
+count is far more than the text explains. A smaller share that is hidden with no word cannot be seen.
+"""
 
 from typing import Any
 

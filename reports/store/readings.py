@@ -7,7 +7,7 @@ import msgspec
 
 
 class ServerReadings(msgspec.Struct, kw_only=True):
-    """The engine's own metrics."""
+    """The engine's own metrics, with replicas added up. TGI's and SGLang's gauges leave out a batch in prefill."""
 
     samples: int
     running_mean: float | None = None
@@ -22,7 +22,7 @@ class ServerReadings(msgspec.Struct, kw_only=True):
     prefix_hit_rate: float | None = None
     preemptions: int | None = None
     queue_ms: float | None = None
-    """The mean time that a request spent in the engine's queue."""
+    """The mean time that a request spent in the engine's queue. vLLM leaves out the wait for the batch in progress."""
     ttft_less_queue_ms: float | None = None
     """The rest of the same requests' mean TTFT."""
 
@@ -31,6 +31,7 @@ class Speculation(msgspec.Struct, kw_only=True):
     """The tokens that an engine guessed ahead, and kept. The one that each pass writes anyway is not among them."""
 
     accepted_per_draft: float | None = None
+    """llama.cpp counts no drafts. TGI counts prefills too, so its figure reads low."""
     accepted_share: float | None = None
     """Of the drafted tokens."""
     drafted_tokens: int | None = None
@@ -41,30 +42,35 @@ class GpuReadings(msgspec.Struct, kw_only=True):
     """Shares are from 0 to 1, and means over the entrant's GPUs. Power and energy are their sums."""
 
     utilization: float | None = None
+    """The share of time in which any kernel ran, and not of the card's capacity."""
     memory_share: float | None = None
+    """Engines reserve memory ahead, so this shows their setting and not their need."""
     power_w: float | None = None
+    """Of whole boards, with their idle draw."""
     energy_j: float | None = None
     energy_from: str | None = None
     """`counter`, or `power` where the card has none and power was integrated."""
     joules_per_token: float | None = None
+    """Of output tokens, with the energy of their prompts."""
     tokens_per_kwh: float | None = None
     sm_clock_mhz: float | None = None
     temperature_c: float | None = None
     throttled: dict[str, float] = {}
     """The share of samples with each reason: power_cap, thermal, hardware_slowdown or power_brake."""
     other_processes: int | None = None
-    """The most that were on the GPUs at once and were not the engine's."""
+    """The most that were on the GPUs at once and were not the engine's. None if NVML's process ids are not ours."""
     shared: float | None = None
     """The share of samples with any such process."""
 
 
 class HostReadings(msgspec.Struct, kw_only=True):
-    """The engine's container or process tree."""
+    """The engine's container or process tree. There are none for a running server, or under Docker Desktop."""
 
     cpu_cores: float | None = None
     busiest_process_cores: float | None = None
     cpu_ms_per_request: float | None = None
     memory_mib: float | None = None
+    """The peak of the processes' summed resident memory. Pages that they share count once for each."""
     waiting_cores: float | None = None
     """The mean number of its threads that were ready to run, and had no core."""
 

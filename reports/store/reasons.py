@@ -1,4 +1,7 @@
-"""Why a figure is only a bound, or a verdict names no winner. Code reads the code; the words are made here alone."""
+"""Why a figure is only a bound, or a verdict names no winner. Code reads the code; the words are made here alone.
+
+Programs read a `reason_code` in summary.json and in the gate's JSON, so a released code keeps its name.
+"""
 
 from typing import Any, NamedTuple
 

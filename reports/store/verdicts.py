@@ -130,7 +130,7 @@ class Verdict(msgspec.Struct, kw_only=True):
     rounds: int = 0
     reason: str | None = None
     reason_code: str | None = None
-    """For programs, as the words of `reason` may change. docs/verdicts.md lists the codes."""
+    """For programs, as the words of `reason` may change. deadheat.reports.store.reasons lists the codes."""
     reason_figures: dict[str, Any] = {}
     rounds_needed: int | None = None
     lead_is_at_least: bool = False

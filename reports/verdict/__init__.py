@@ -1,1 +1,1 @@
-"""What a race means: values computed from step summaries, without I/O. docs/verdicts.md is the method."""
+"""What a race means: values computed from step summaries, without I/O. docs/method.md is the method."""

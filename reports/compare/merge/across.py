@@ -1,4 +1,8 @@
-"""Verdicts between entrants of different runs."""
+"""Verdicts between entrants of different runs.
+
+Rounds of separate runs cannot be paired, so the interval is Welch's, with Bonferroni's correction for the number of
+such pairs. It leaves out how much a machine drifts between days.
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence

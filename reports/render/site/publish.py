@@ -1,4 +1,8 @@
-"""Adds runs to a site's folder."""
+"""Adds runs to a site's folder.
+
+The folder works from any file host or from disk, and loads nothing from elsewhere. Its pages name no `og:image`: that
+needs the site's absolute address, which is not known here, and most link previews do not take SVG.
+"""
 
 import tempfile
 from collections.abc import Sequence
