@@ -1,4 +1,4 @@
-"""deadheat from Python. docs/python.md has examples."""
+"""deadheat from Python. The first paragraph of each public docstring is its line in the reference."""
 
 import os
 from collections.abc import Mapping
@@ -49,26 +49,29 @@ class Result:
 
     @property
     def folder(self) -> Path:
+        """Where the run is saved."""
         return self._analysis.folder.path
 
     @cached_property
     def summary(self) -> Summary:
-        """What summary.json holds."""
+        """Every figure, as a `Summary`."""
         return self._analysis.summary()
 
     @property
     def verdicts(self) -> list[Verdict]:
+        """Each `Verdict`."""
         return self.summary.verdicts
 
     def steps(self) -> pa.Table:
+        """An Arrow table with a row for each load that was measured."""
         return tables.steps_table(self.summary)
 
     def requests(self) -> pa.Table:
-        """Every request, ramp and tail included: filter on `in_window` for those that a step's figures cover."""
+        """An Arrow table of every request. A step's figures cover those with `in_window`."""
         return tables.requests_table(self._analysis)
 
     def export(self, path: AnyPath) -> None:
-        """Write the report, in the format of the path's suffix. Only an earlier report is ever replaced."""
+        """Write the report in the suffix's format. Only an earlier report is ever replaced."""
         export(self.summary, Path(path))
 
     def __str__(self) -> str:
@@ -88,7 +91,11 @@ def run(
     observer: Observer | None = None,
     ray: str | None = None,
 ) -> Result:
-    """Race a plan, a plan file, or a plan's tables. An engine that fails is in the result, and raises nothing."""
+    """Race a `Plan`, a plan file or a dict of its tables. An engine that fails raises nothing.
+
+    The failure is in the result. An interrupt is raised once all is saved. In a notebook the race shows its progress,
+    unless it is given an `observer`.
+    """
     from deadheat.cluster import machines_at
     from deadheat.prepare.prepared_race import prepare_race
     from deadheat.race.runner import run_race
@@ -117,7 +124,10 @@ def open_run(
     hosted: Hosted | None = None,
     title: str | None = None,
 ) -> Result:
-    """A run that is on disk, at its own targets, prices and demand or at new ones."""
+    """Open a saved run, at its own targets and prices or at new ones. A price may be a dict by entrant.
+
+    `slo` and `hosted` are as in a plan, such as `hosted={"acme": {"input": 0.2, "output": 0.6}}`.
+    """
     run_folder = RunFolder(Path(folder).absolute())
     terms = Terms.checked(demand, currency, hosted, title)
     record = with_prices(with_terms(run_folder.read(), terms), price_per_gpu_hour, price_per_hour)
@@ -134,7 +144,7 @@ def merge(
     hosted: Hosted | None = None,
     title: str | None = None,
 ) -> Summary:
-    """Several runs as one summary, which says what differs between them."""
+    """Join several runs, and say what differs between them."""
     if len(folders) < 2:
         raise InputError("Give at least two run folders to merge, or open one with open_run.")
     terms = Terms.checked(demand, currency, hosted, title)
@@ -148,7 +158,7 @@ def compare(
     tolerance: Share = TOLERANCE,
     fail_on: Mapping[str, Share] | None = None,
 ) -> Comparison:
-    """Whether anything got worse from one run of a plan to the next. Write a share as 0.1 or as "10%"."""
+    """Check whether a new run is worse than an old one. Write a share as 0.1 or as "10%"."""
     results = (given if isinstance(given, Result) else open_run(given) for given in (old, new))
     before, after = (Examined(result.summary, result._analysis.sheets) for result in results)
     return gate.compare(before, after, tolerance=tolerance, fail_on=fail_on)
@@ -162,7 +172,7 @@ def predict(
     price_per_hour: Prices = None,
     **keys: Any,
 ) -> Predictions:
-    """Estimates for a workload of the run, with other `keys`: its lengths, loads, arrivals, trace or slo."""
+    """Estimate a workload with other plan keys, such as `prompt_tokens=1024, rate=[5, 10]`."""
     from deadheat.predicting.answer import answer, find_workload
     from deadheat.predicting.question import Question
 

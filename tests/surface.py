@@ -12,10 +12,9 @@ from deadheat.cli import app
 from deadheat.plan.schema import plan_schema
 
 ROOT = Path(__file__).parents[1]
-ABOUT_PYTHON = (
-    *("docs/python.md", "docs/adapters.md", "docs/gate.md"),
-    *("engines/adapters/base.py", "examples/plugin/deadheat_llama_native.py"),  # The docs send the reader to these.
-)
+PYTHON_PAGE = "docs/reference/python.md"
+SHOWN_SOURCES = ("engines/adapters/base.py", "examples/plugin/deadheat_llama_native.py")
+"""That page sends the reader to these."""
 AS_SAVED = ("Summary", "Step", "Verdict", "Comparison")
 """The docs say that these have the fields of the files that we save."""
 
@@ -25,7 +24,7 @@ def commands():
 
 
 def plan_keys():
-    """Dotted, with * for a name that the user chooses."""
+    """Each key's part of the schema, by its dotted name, with * for a name that the user chooses."""
     schema = plan_schema()
 
     def under(node, path):
@@ -34,13 +33,13 @@ def plan_keys():
         for option in node.get("anyOf", []):
             yield from under(option, path)
         for key, inner in node.get("properties", {}).items():
-            yield f"{path}{key}"
+            yield f"{path}{key}", inner
             yield from under(inner, f"{path}{key}.")
         for inner in (node.get("additionalProperties"), *node.get("patternProperties", {}).values()):
             if isinstance(inner, dict):
                 yield from under(inner, f"{path}*.")
 
-    return list(dict.fromkeys(under(schema, "")))
+    return dict(under(schema, ""))
 
 
 def everything():
@@ -54,16 +53,18 @@ def everything():
 
 
 def shown():
-    """Every command, flag and plan key is explained somewhere. Of the Python names, only some are."""
-    words = set()
-    for page in ABOUT_PYTHON:
-        text = (ROOT / page).read_text()
-        code = re.findall(r"```python.*?```|`[^`\n]+`", text, re.DOTALL) if page.endswith(".md") else [text]
-        words.update(re.findall(r"\w+", " ".join(code)))
+    """Every command, flag and plan key is explained. Of the Python names, only some are.
+
+    A member counts only if one passage names it with its class, so that a common word promises nothing by chance.
+    """
+    paragraphs = re.split(r"\n\n|\n- ", (ROOT / PYTHON_PAGE).read_text())
+    code = [" ".join(re.findall(r"`[^`]+`", paragraph)) for paragraph in paragraphs]
+    passages = [set(re.findall(r"\w+", text)) for text in (*code, *((ROOT / f).read_text() for f in SHOWN_SOURCES))]
     saved = {f"python {name}.{field}" for name in AS_SAVED for field in getattr(deadheat, name).__struct_fields__}
     for line in everything():
         kind, _, name = line.partition(" ")
-        if kind != "python" or line in saved or set(re.findall(r"[A-Za-z_]\w*", name)) <= words:
+        words = set(re.findall(r"[A-Za-z_]\w*", name))
+        if kind != "python" or line in saved or any(words <= passage for passage in passages):
             yield line
 
 

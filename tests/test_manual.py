@@ -1,6 +1,8 @@
-"""Every plan, command, key and link in the README, the docs and the examples."""
+"""Every plan, command, key and link in the README, the docs and the examples.
 
-import contextlib
+Blocks marked toml, sh and python are checked or run. Those marked text show output, and are not.
+"""
+
 import importlib.util
 import re
 import shlex
@@ -15,12 +17,13 @@ import tomli_w
 from markdown_it import MarkdownIt
 
 from deadheat.plan.schema import plan_schema
+from docs import generate
 from tests import surface
 from tests.doubles import tokenizers
 from tests.doubles.command import deadheat, race
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("examples/*/README.md")]
 TOKENS = {page: MarkdownIt("commonmark").enable("table").parse(page.read_text()) for page in PAGES}
 COMMANDS = surface.commands()
 SCHEMA = jsonschema.Draft202012Validator(plan_schema())
@@ -41,7 +44,7 @@ def shell_lines():
 
 
 def deadheat_lines():
-    found = (words[words.index("deadheat") + 1 :] for words in shell_lines() if "deadheat" in words)
+    found = (words[words.index("deadheat") + 1 :] for words in shell_lines() if "deadheat" in words[:-1])
     return list(dict.fromkeys(" ".join(words).partition(" > ")[0] for words in found))
 
 
@@ -52,7 +55,7 @@ def plans():
     for page, block in blocks("toml"):
         if "project" not in (tables := tomllib.loads(block)):
             rest = {"model": "org/model", "engines": {"server": {"url": "http://127.0.0.1:8000"}}}
-            yield pytest.param(rest | tables, id=page.name)
+            yield pytest.param(rest | tables, id=str(page.relative_to(ROOT)))
 
 
 @pytest.fixture(autouse=True)
@@ -76,16 +79,22 @@ def test_the_schema_refuses_what_the_plan_does(wrong):
     assert not SCHEMA.is_valid(tomllib.loads(f"engines.vllm = {{}}\n{wrong}"))
 
 
-def test_every_plan_key_is_explained():
-    code = " ".join(span.content for page in PAGES for span in inline(page, "code_inline"))
-    assert [key for key in surface.plan_keys() if not re.search(rf"\b{key.rpartition('.')[2]}\b", code)] == []
+def test_the_reference_says_what_the_code_does():
+    stale = [page.name for page, fresh in generate.pages().items() if page.read_text("utf-8") != fresh]
+    assert stale == [], "run: python -m docs.generate"
 
 
-def test_every_key_that_is_explained_exists():
-    tables = (table for page in PAGES for table in re.findall(r"^\| Key \|.*\n((?:\|.*\n)+)", page.read_text(), re.M))
-    named = {key for table in tables for row in table.splitlines() for key in re.findall(r"`(\w+)`", row.split("|")[1])}
-    assert len(named) > 80
-    assert named - {key.rpartition(".")[2] for key in surface.plan_keys()} == set()
+def test_every_plan_key_is_described():
+    keys = surface.plan_keys()
+    assert [key for key, schema in keys.items() if not schema.get("description")] == []
+    listed = re.findall(r"^- `\w+`: (.*)", (generate.REFERENCE / "plan.md").read_text(), re.M)
+    openings = {key: " ".join(schema["description"].partition("\n\n")[0].split()) for key, schema in keys.items()}
+    assert [key for key, opening in openings.items() if not any(line.startswith(opening) for line in listed)] == []
+
+
+def test_every_command_and_flag_is_described():
+    parts = {(name, part.name): part for name, command in COMMANDS.items() for part in (command, *command.params)}
+    assert [name for name, part in parts.items() if len((part.help or "").split()) < 3] == []
 
 
 @pytest.mark.parametrize("line", deadheat_lines())
@@ -117,7 +126,6 @@ def test_commands_flags_and_make_targets_that_are_mentioned_exist():
         elif program == "deadheat" and words and words[0].isalpha() and words[0].islower():
             flags = {flag for parameter in COMMANDS[words[0]].params for flag in parameter.opts}
             assert {word for word in words if word.startswith("-")} <= flags
-    assert all(f"`deadheat {name}" in (ROOT / "docs/commands.md").read_text() for name in COMMANDS)
 
 
 def test_the_python_examples_run(serve):
@@ -130,13 +138,13 @@ def test_the_python_examples_run(serve):
     assert Path("cheaper.html").exists()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for link in inline(page, "link_open"):
-        path, _, anchor = link.attrs["href"].partition("#")
+    for link in (*inline(page, "link_open"), *inline(page, "image")):
+        path, _, anchor = (link.attrs.get("href") or link.attrs["src"]).partition("#")
         if "://" not in path:
             target = (page.parent / path).resolve() if path else page
             assert target.exists()
-            with contextlib.suppress(IsADirectoryError):
+            if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-                assert anchor in ("", *(re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings))
+                assert anchor in (re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings)

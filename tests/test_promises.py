@@ -1,6 +1,10 @@
-"""What was released keeps working: every name that the docs show, and every run folder."""
+"""What was released keeps working: every name that the docs have ever shown, and every run folder.
+
+A line leaves promises.txt only with a break that the changelog lists, and not because the docs got shorter.
+"""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -18,12 +22,13 @@ def test_nothing_that_was_promised_has_gone():
     assert sorted(PROMISED - set(surface.everything())) == []
 
 
-def test_what_the_docs_show_is_promised_and_no_more():
-    assert sorted(set(surface.shown()) ^ PROMISED) == [], "mend tests/promises.txt, or the docs"
+def test_what_the_docs_show_is_promised():
+    assert sorted(set(surface.shown()) - PROMISED) == [], "add these to tests/promises.txt, or stop showing them"
 
 
 def test_every_exported_name_is_in_the_docs():
-    assert [name for name in deadheat.__all__ if f"python {name}" not in PROMISED] == []
+    page = (surface.ROOT / surface.PYTHON_PAGE).read_text()
+    assert [name for name in deadheat.__all__ if not re.search(rf"`[^`\n]*\b{name}\b", page)] == []
 
 
 def as_written(old, new):

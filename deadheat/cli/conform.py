@@ -10,18 +10,29 @@ from deadheat.loadgen.common.errors import InputError
 
 
 def conform(
-    name: Annotated[str, Argument(help="An engine of the plan. With --model or --url, an adapter or its file.")],
-    plan: Annotated[Path | None, Option(metavar="FILE", help="[default: benchmarks.toml]")] = None,
-    model: Annotated[str | None, Option(metavar="NAME", help="Start the adapter's engine on this model.")] = None,
-    image: Annotated[str | None, Option(metavar="NAME", help="In place of the adapter's own.")] = None,
-    url: Annotated[str | None, Option("--url", metavar="URL", help="Check a server that is running.")] = None,
-    api_key_env: Annotated[str | None, Option(metavar="NAME", help="The variable that holds its key.")] = None,
-    max_context: Annotated[
-        int | None, Option(min=2, max=1_000_000, metavar="N", help="What a long prompt must exceed.")
+    name: Annotated[str, Argument(help="An engine of the plan or, with --model or --url, an adapter's name or file.")],
+    plan: Annotated[
+        Path | None, Option(metavar="FILE", help="The plan that has the engine [default: benchmarks.toml].")
     ] = None,
-    api: Annotated[str | None, Option(metavar="NAME", help="[default: the plan's, or chat and completions]")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Start the engine on this model, with no plan.")] = None,
+    image: Annotated[
+        str | None, Option(metavar="NAME", help="Start this container image in place of the adapter's.")
+    ] = None,
+    url: Annotated[str | None, Option("--url", metavar="URL", help="Check this running server.")] = None,
+    api_key_env: Annotated[
+        str | None, Option(metavar="NAME", help="The environment variable that holds its API key.")
+    ] = None,
+    max_context: Annotated[
+        int | None, Option(min=2, max=1000000, metavar="N", help="Its context length, to test an overlong prompt.")
+    ] = None,
+    api: Annotated[
+        str | None, Option(metavar="NAME", help="Check only this API [default: the plan's, or chat and completions].")
+    ] = None,
 ) -> None:
-    """Start one engine, and print what it truly does."""
+    """Check that an engine behaves as its adapter says.
+
+    It tests streaming, token counts, settings, metrics and more.
+    """
     from deadheat.cli.display import Display
     from deadheat.conformance import runner
     from deadheat.loadgen.common.request import APIS

@@ -9,23 +9,29 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from deadheat.cli import key_flags
 from deadheat.cli.streams import complain
 from deadheat.loadgen.common.errors import InputError
 
 
 def init(
     plan: Annotated[Path, Argument(help="Where to write it.")] = Path("benchmarks.toml"),
-    model: Annotated[str | None, Option(metavar="NAME", help="A hub id or a path.")] = None,
-    engine: Annotated[list[str] | None, Option(metavar="NAME", help="Repeatable. [default: vllm and sglang]")] = None,
-    budget: Annotated[str | None, Option(metavar="30m", help="Time for the whole race.")] = None,
-    api: Annotated[str | None, Option(metavar="NAME", help="Such as embeddings or rerank. [default: chat]")] = None,
-    batch: Annotated[int | None, Option(metavar="N", help="Inputs to embed or rerank in each request.")] = None,
-    file: Annotated[list[str] | None, Option("--file", metavar="FILE", help="Your own prompts.")] = None,
-    slo: Annotated[list[str] | None, Option(metavar="ttft_p95_ms=500", help="A latency target. Repeatable.")] = None,
-    price_per_gpu_hour: Annotated[float | None, Option(metavar="PRICE")] = None,
-    price_per_hour: Annotated[float | None, Option(metavar="PRICE", help="For the whole machine.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="The model: a Hugging Face hub id or a path.")] = None,
+    engine: Annotated[
+        list[str] | None, Option(metavar="NAME", help="An engine to race. Repeatable [default: vllm and sglang].")
+    ] = None,
+    budget: key_flags.Budget = None,
+    api: key_flags.Api = None,
+    batch: key_flags.Batch = None,
+    file: key_flags.File = None,
+    slo: key_flags.Slo = None,
+    price_per_gpu_hour: key_flags.PricePerGpuHour = None,
+    price_per_hour: key_flags.PricePerHour = None,
 ) -> None:
-    """Write a first plan. With any flag it is fitted to this machine, or else it is vLLM against TGI."""
+    """Write a first plan.
+
+    With any flag, it is fitted to this machine and the model. With none, it races vLLM against TGI.
+    """
     from deadheat.reports.store.writing import Kind, write_output
 
     if plan.exists():
@@ -55,7 +61,7 @@ def schema() -> None:
 
 
 def engines() -> None:
-    """List the adapters, and the portable settings that each can express."""
+    """List the supported engines and their settings."""
     from deadheat.plugins.registry import adapter_names, find_adapter, hidden_plugins
 
     for warning in hidden_plugins():
@@ -74,7 +80,7 @@ def engines() -> None:
 
 
 def clean() -> None:
-    """Remove the containers, processes and files that a killed run left behind."""
+    """Remove the engines and files that a killed run left."""
     from deadheat.cli.leftovers import remove_prompt_copies
     from deadheat.engines.runtimes import remove_orphans
 

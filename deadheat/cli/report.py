@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from deadheat.cli.money_flags import Currency, Demand, Hosted, Title
+from deadheat.cli import key_flags
+from deadheat.cli.money_flags import Currency, Demand, Hosted, NewGpuPrice, NewPrice, Title
 from deadheat.loadgen.common.errors import InputError
 
 _MERGED = Path("merged-report.html")
@@ -22,18 +23,21 @@ def report(
             "--output",
             "-o",
             metavar="FILE",
-            help=f"An .html, .md, .csv or .json file [default: in the folder; for several, {_MERGED}].",
+            help=f"Write this .html, .svg, .md, .csv or .json file [default: in the folder; for several, {_MERGED}].",
         ),
     ] = None,
-    slo: Annotated[list[str] | None, Option(metavar="ttft_p95_ms=500", help="Other targets. Repeatable.")] = None,
-    price_per_gpu_hour: Annotated[list[str] | None, Option(metavar="[NAME=]PRICE", help="Repeatable.")] = None,
-    price_per_hour: Annotated[list[str] | None, Option(metavar="[NAME=]PRICE", help="Repeatable.")] = None,
+    slo: key_flags.Slo = None,
+    price_per_gpu_hour: NewGpuPrice = None,
+    price_per_hour: NewPrice = None,
     demand: Demand = None,
     currency: Currency = None,
     hosted: Hosted = None,
     title: Title = None,
 ) -> None:
-    """Rebuild a run's report from its recordings, or merge several runs', at their own targets and prices or new."""
+    """Rebuild a run's report, or merge several runs.
+
+    With new targets or prices, it writes what-if-report.html and what-if-summary.json beside the original.
+    """
     from deadheat.api import merge, open_run
     from deadheat.cli.display import show_results
     from deadheat.plan.flags import hosted_from_flags, prices_from_flags, slo_from_flags
@@ -68,7 +72,9 @@ def report(
 def compare(
     old: Annotated[Path, Argument(help="The run folder from before.")],
     new: Annotated[Path, Argument(help="The run folder from after.")],
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Also save as .md or .json.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Also save the comparison as .md or .json.")
+    ] = None,
     tolerance: Annotated[
         str, Option(metavar="PERCENT", help="The loss of throughput, or rise in cost, that a pass must rule out.")
     ] = "10%",
@@ -76,12 +82,15 @@ def compare(
         list[str] | None,
         Option(
             metavar="ttft_p95=10%",
-            help="The rise in a latency that is a regression, if it is beyond noise. Repeatable. "
-            "[default: 25% for ttft and tpot, or e2e if replies come whole, at p50 and p95]",
+            help="The rise in a latency that fails, if it is beyond noise. Repeatable "
+            "[default: 25% at p50 and p95 for ttft and tpot, or e2e for embeddings and rerank].",
         ),
     ] = None,
 ) -> None:
-    """Say in Markdown what changed between two runs of a plan. Exit with 3 on a regression, and 4 if it cannot tell."""
+    """Check whether a new run is worse than an old one.
+
+    It prints Markdown, and exits with 3 on a regression or 4 if it cannot tell.
+    """
     from deadheat import api
     from deadheat.reports.render.export import comparison_text, export_comparison
 
@@ -93,15 +102,15 @@ def compare(
 
 
 def publish(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")],
-    site: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, or a site to add to.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="The run folders to publish.")],
+    site: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, or an existing site.")],
     with_text: Annotated[bool, Option("--with-text", help="Include prompts, answers and servers' messages.")] = False,
     with_addresses: Annotated[bool, Option("--with-addresses", help="Include host names and local paths.")] = False,
     with_all_data: Annotated[
         bool, Option("--with-all-data", help="Include every data file, even past 1 MB a run.")
     ] = False,
 ) -> None:
-    """Build a static site of runs, with their reports, their data and each engine's history, or add to one."""
+    """Build a static website of runs, or add to one."""
     from deadheat import api
 
     index = api.publish(

@@ -1,11 +1,12 @@
 """`deadheat run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
+from deadheat.cli import key_flags
 from deadheat.cli.money_flags import Currency, Demand, Hosted, Title
 
 if TYPE_CHECKING:
@@ -18,27 +19,35 @@ _WITH_ANY_PLAN = {"plan", "out", "engine", "workload", "rounds", "budget", "resu
 _WITH_ANY_PLAN |= {"demand", "currency", "hosted", "title"}
 
 
-def _file_option(flag: str, metavar: str | None, help: str) -> Any:
-    return Option(flag, metavar=metavar, help=help, rich_help_panel="Your own prompts and traces")
-
-
 def run(
     context: typer.Context,
     plan: Annotated[Path | None, Argument(help="The plan file [default: benchmarks.toml].")] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder [default: runs/TIME].")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where to save the run [default: runs/TIME].")] = None,
     engine: Annotated[
-        list[str] | None, Option(metavar="NAME", help="One of the plan's, or with --model an adapter. Repeatable.")
+        list[str] | None,
+        Option(metavar="NAME", help="Race only this engine of the plan or, with --model, start this one. Repeatable."),
     ] = None,
-    workload: Annotated[list[str] | None, Option(metavar="NAME", help="Only this workload. Repeatable.")] = None,
+    workload: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Send only this workload of the plan. Repeatable.")
+    ] = None,
     rounds: Annotated[
-        int | None, Option(min=1, metavar="N", help="Launches of each entrant; with a budget, the most.")
+        int | None,
+        Option(
+            min=1, metavar="N", help="Launch each engine at most this often [default: 4, or what the budget allows]."
+        ),
     ] = None,
-    budget: Annotated[
-        str | None, Option(metavar="30m", help="Time for the whole race. It stops early once the answer is in.")
-    ] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with --out, or the newest run.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check, show the commands, start nothing.")] = False,
-    bare: Annotated[bool, Option("--bare", help="Send the listed steps' requests and no others.")] = False,
+    budget: key_flags.Budget = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out, or else the newest.")] = False,
+    dry_run: Annotated[
+        bool,
+        Option(
+            "--dry-run",
+            help="Check the plan and the machine, show the commands and the likely time, and start nothing.",
+        ),
+    ] = False,
+    bare: Annotated[
+        bool, Option("--bare", help="Send only the listed loads, with no probe, warm-up, search or repeat.")
+    ] = False,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Race on a Ray cluster: HOST:PORT, auto or local.")
     ] = None,
@@ -48,59 +57,86 @@ def run(
     title: Title = None,
     url: Annotated[
         list[str] | None,
-        Option(metavar="[NAME=]URL[,URL]", help="Race a running server, with the flags below and no plan. Repeatable."),
+        Option(
+            metavar="[NAME=]URL[,URL]",
+            help="A running server. Repeat it for rivals, and join replicas with commas. "
+            "A NAME such as vllm picks that adapter.",
+        ),
     ] = None,
-    balance: Annotated[str | None, Option(metavar="round_robin|fewest_open|conversation")] = None,
+    balance: key_flags.Balance = None,
     model: Annotated[
-        list[str] | None, Option(metavar="[NAME=]MODEL", help="For --engine to serve, or to ask --url for.")
+        list[str] | None,
+        Option(
+            metavar="[NAME=]MODEL",
+            help="The model to start, or to ask a server for. NAME= limits this and similar flags to one server.",
+        ),
     ] = None,
-    tokenizer: Annotated[str | None, Option(metavar="NAME", help="A hub id or path, for exact lengths.")] = None,
-    api: Annotated[str | None, Option(metavar="chat|completions|responses|messages|embeddings|rerank")] = None,
-    batch: Annotated[int | None, Option(metavar="N", help="Inputs to embed or rerank in each request.")] = None,
-    concurrency: Annotated[str | None, Option(metavar="1,4,16", help="A step for each.")] = None,
-    rate: Annotated[str | None, Option(metavar="1,2.5", help="Requests a second, in place of --concurrency.")] = None,
-    arrival: Annotated[str | None, Option(metavar="poisson|constant|gamma")] = None,
-    shape: Annotated[str | None, Option(metavar="sequential|at_once|auto|ramp|spike")] = None,
-    seconds: Annotated[float | None, Option(metavar="S", help="Each step's window.")] = None,
-    requests: Annotated[int | None, Option(metavar="N", help="Requests a step, in place of --seconds.")] = None,
-    prompt_tokens: Annotated[str | None, Option(metavar="N|MIN-MAX")] = None,
-    output_tokens: Annotated[str | None, Option(metavar="N|MIN-MAX")] = None,
-    preset: Annotated[str | None, Option(metavar="chat|rag|summarize|code|agent|long_context")] = None,
-    shared_prefix_tokens: Annotated[int | None, Option(metavar="N", help="Of --prompt-tokens.")] = None,
-    turns: Annotated[int | None, Option(metavar="N", help="Requests in each conversation.")] = None,
-    file: Annotated[list[str] | None, _file_option("--file", "FILE", "Prompts: a file, a folder or a glob.")] = None,
-    column: Annotated[list[str] | None, _file_option("--column", "NAME", "The prompt's field. Repeatable.")] = None,
-    system: Annotated[str | None, _file_option("--system", "TEXT", "Your system prompt, for every record.")] = None,
-    shuffle: Annotated[bool | None, _file_option("--shuffle/--no-shuffle", None, "Sample the whole file.")] = None,
-    reuse: Annotated[bool | None, _file_option("--reuse", None, "Let repeated prompts be cached.")] = None,
-    first_rows: Annotated[int | None, _file_option("--first-rows", "N", "Read only so many records.")] = None,
-    max_skipped: Annotated[float | None, _file_option("--max-skipped", "0.2", "The share of rows to allow.")] = None,
-    encoding: Annotated[str | None, _file_option("--encoding", "NAME", "Such as cp1251 or gbk.")] = None,
-    trace: Annotated[list[str] | None, _file_option("--trace", "FILE", "Times and lengths to replay.")] = None,
-    speed: Annotated[str | None, _file_option("--speed", "1,2,4", "Multiples of the trace's own.")] = None,
-    columns: Annotated[str | None, _file_option("--columns", "time=A,prompt=B,output=C", "The trace's.")] = None,
-    time_unit: Annotated[str | None, _file_option("--time-unit", "s|ms|us|ns", "Of the trace's times.")] = None,
-    time_format: Annotated[str | None, _file_option("--time-format", "FORMAT", "Such as '%d/%m/%y %H:%M'.")] = None,
-    timezone: Annotated[str | None, _file_option("--timezone", "NAME", "Such as Europe/Paris or UTC.")] = None,
-    day_first: Annotated[bool | None, _file_option("--day-first/--no-day-first", None, "01/02 is in February.")] = None,
-    block_tokens: Annotated[int | None, _file_option("--block-tokens", "N", "Tokens in each of hash_ids.")] = None,
-    from_s: Annotated[float | None, _file_option("--from-s", "S", "Replay from this second of the trace.")] = None,
-    to_s: Annotated[float | None, _file_option("--to-s", "S", "Replay up to this second.")] = None,
-    max_context: Annotated[int | None, Option(metavar="N", help="Skip and count longer rows.")] = None,
-    timeout: Annotated[float | None, Option(metavar="S", help="For a whole request.")] = None,
-    slo: Annotated[list[str] | None, Option(metavar="ttft_p95_ms=500", help="A latency target. Repeatable.")] = None,
-    api_key_env: Annotated[list[str] | None, Option(metavar="[NAME=]VARIABLE", help="What holds the key.")] = None,
-    header: Annotated[list[str] | None, Option(metavar="[NAME=]HEADER:VALUE", help="Repeatable.")] = None,
-    extra_body: Annotated[list[str] | None, Option(metavar="[NAME=]JSON", help="Fields for each request.")] = None,
-    ca_file: Annotated[str | None, Option(metavar="FILE", help="A private CA to trust.")] = None,
-    insecure: Annotated[bool | None, Option("--insecure", help="Do not check the certificate.")] = None,
-    gpu_count: Annotated[list[str] | None, Option(metavar="[NAME=]N", help="0 for a CPU. Repeatable.")] = None,
-    price_per_gpu_hour: Annotated[float | None, Option(metavar="PRICE", help="With --url, needs --gpu-count.")] = None,
-    price_per_hour: Annotated[float | None, Option(metavar="PRICE", help="For the whole server.")] = None,
-    load_workers: Annotated[int | None, Option(metavar="N", help="Load processes [default: as needed].")] = None,
-    allow_unequal_work: Annotated[bool | None, Option("--allow-unequal-work", help="Go on past round 1.")] = None,
+    tokenizer: key_flags.Tokenizer = None,
+    api: key_flags.Api = None,
+    batch: key_flags.Batch = None,
+    concurrency: key_flags.Concurrency = None,
+    rate: key_flags.Rate = None,
+    arrival: key_flags.Arrival = None,
+    shape: key_flags.Shape = None,
+    seconds: key_flags.Seconds = None,
+    requests: key_flags.Requests = None,
+    prompt_tokens: key_flags.PromptTokens = None,
+    output_tokens: key_flags.OutputTokens = None,
+    preset: key_flags.Preset = None,
+    shared_prefix_tokens: key_flags.SharedPrefixTokens = None,
+    turns: key_flags.Turns = None,
+    file: key_flags.File = None,
+    column: key_flags.Column = None,
+    system: key_flags.System = None,
+    shuffle: key_flags.Shuffle = None,
+    reuse: key_flags.Reuse = None,
+    first_rows: key_flags.FirstRows = None,
+    max_skipped: key_flags.MaxSkipped = None,
+    encoding: key_flags.Encoding = None,
+    trace: key_flags.Trace = None,
+    speed: key_flags.Speed = None,
+    columns: key_flags.Columns = None,
+    time_unit: key_flags.TimeUnit = None,
+    time_format: key_flags.TimeFormat = None,
+    timezone: key_flags.Timezone = None,
+    day_first: key_flags.DayFirst = None,
+    block_tokens: key_flags.BlockTokens = None,
+    from_s: key_flags.FromS = None,
+    to_s: key_flags.ToS = None,
+    max_context: key_flags.MaxContext = None,
+    timeout: Annotated[
+        float | None, Option(metavar="S", help="Seconds to allow for a whole request [default: 300].")
+    ] = None,
+    slo: key_flags.Slo = None,
+    api_key_env: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[NAME=]VARIABLE",
+            help="The environment variable that holds the API key. With several hosts or ports, it needs NAME=.",
+        ),
+    ] = None,
+    header: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]HEADER:VALUE", help="An HTTP header to send. It needs NAME= as a key does. Repeatable."),
+    ] = None,
+    extra_body: Annotated[
+        list[str] | None, Option(metavar="[NAME=]JSON", help="Fields to set in every request. A null removes one.")
+    ] = None,
+    ca_file: key_flags.CaFile = None,
+    insecure: key_flags.Insecure = None,
+    gpu_count: Annotated[
+        list[str] | None, Option(metavar="[NAME=]N", help="How many GPUs are behind a server, or 0 for a CPU.")
+    ] = None,
+    price_per_gpu_hour: key_flags.PricePerGpuHour = None,
+    price_per_hour: key_flags.PricePerHour = None,
+    load_workers: key_flags.LoadWorkers = None,
+    allow_unequal_work: key_flags.AllowUnequalWork = None,
 ) -> None:
-    """Race engines and write a report: a plan's, running servers (--url), or --engine on a --model."""
+    """Race engines, and write a report.
+
+    Give a plan, running servers (--url), or engines to start (--model and --engine). Flags that describe the traffic or
+    a server take the place of a plan.
+    """
     from deadheat.api import choose_folder
     from deadheat.cli.chosen_plan import choose_plan
     from deadheat.cli.streams import complain

@@ -15,16 +15,22 @@ if TYPE_CHECKING:
 
 def tune(
     plan: Annotated[Path, Argument(help="The plan file.")] = Path("benchmarks.toml"),
-    launches: Annotated[int, Option(min=1, max=1000, metavar="N", help="The most for each engine's search.")] = 12,
+    launches: Annotated[
+        int, Option(min=1, max=1000, metavar="N", help="The most launches to try for each engine.")
+    ] = 12,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="The winners' plan [default: PLAN.tuned.toml].")
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Where to write the tuned plan [default: PLAN.tuned.toml]."),
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder [default: runs/TIME].")] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with --out.")] = False,
-    no_race: Annotated[bool, Option("--no-race", help="Stop once the winners' plan is written.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check, show what would be tried, start nothing.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where to save the run [default: runs/TIME].")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the search in --out.")] = False,
+    no_race: Annotated[bool, Option("--no-race", help="Stop once the tuned plan is written.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would be tried, and start nothing.")] = False,
 ) -> None:
-    """Search for each engine's best settings, write a plan with them, and race them against the plan's own."""
+    """Search for each engine's best settings.
+
+    It writes a plan with them, and races them against the plan's own.
+    """
     from deadheat.api import choose_folder
     from deadheat.cli.display import Display, show_interrupted
     from deadheat.plan.file import load_plan

@@ -48,7 +48,7 @@ def conform(
     apis: Sequence[Api] = (),
     observer: Observer | None = None,
 ) -> Conformance:
-    """Check an engine of `plan`, or else the adapter `name`. Raises DeadheatError if the engine does not start."""
+    """Check an engine of `plan`, or else the adapter `name`. It raises if the engine does not start."""
     observer = observer or Observer()
     keys = {"model": model, "url": url, "image": image, "api_key_env": api_key_env}
     prepared = prepare_race(plan_for(name, plan, keys, max_context), bare=True)

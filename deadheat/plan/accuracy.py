@@ -27,24 +27,50 @@ GraderName = Annotated[Literal["exact", "numeric", "contains", "multiple_choice"
 
 
 class TaskPlan(Table):
-    """docs/accuracy.md explains every key."""
+    """Every launch answers these after its timed steps. `grounding`, `truncation` and `fidelity` are built in, and any
+    other NAME needs a `file`."""
 
     file: Annotated[str, Field(min_length=1)] | None = None
+    """Your questions with their answers, or a log of retrieval-augmented requests."""
     grader: GraderName | None = None
+    """`exact`, `numeric`, `contains`, `multiple_choice` or `regex`. Default: detected, as for the next five."""
     question_column: Columns | None = None
+    """The question's field, or several to join."""
     choices_column: Columns | None = None
+    """The field or fields with the choices."""
     answer_column: str | None = None
+    """The right answer's field."""
     answer_is: Annotated[AnswerIs, BeforeValidator(_spelled)] | None = None
+    """How an answer names its choice: `letter`, `text`, `from_0` or `from_1`.
+
+    `text` also keeps an answer such as `[0, 1]` from being read as a list.
+    """
     encoding: str | None = None
+    """The file's text encoding."""
     max_skipped: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The share of rows that may be unusable. Default: 0.2."""
     questions: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """The most to ask. Default: 200.
+
+    They are drawn by the plan's `seed`. Those too long for the context are passed over, and counted.
+    """
     margin: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The loss of score that matters. Default: 0.05, or 5 points."""
     max_context: Annotated[int, Field(ge=128, le=limits.PROMPT_TOKENS // 2)] | None = None
+    """The limit that `truncation` probes. Default: the engine's."""
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 8
+    """Questions asked at once."""
     output_tokens: Tokens | None = None
+    """The cap on replies. Raise it for a model that reasons. Default: 24 to 512, by the task.
+
+    That is 32 for grounding, 24 for truncation, 512 for a file with numeric answers, and otherwise 64.
+    """
     api: Api | None = None
+    """The API to ask through. Default: `chat`, unless no workload uses it."""
     reference: Annotated[str, Field(min_length=1)] | None = None
+    """The entrant that `fidelity` compares the others with."""
     timeout_s: Seconds = 300
+    """The limit for one question."""
 
 
 def _complete(tasks: dict[str, TaskPlan]) -> dict[str, TaskPlan]:

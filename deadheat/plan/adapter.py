@@ -77,37 +77,84 @@ Version = Annotated[str, AfterValidator(_version)]
 
 class NeedsPlan(Table):
     cuda: Version | None = None
+    """The driver's least CUDA version, such as `"12.4"`."""
     min_capability: Version | None = None
+    """The card's least compute capability."""
     max_capability: Version | None = None
+    """The card's greatest compute capability."""
     processors: Annotated[list[Literal["x86_64", "aarch64"]], listed] = Field(default_factory=list)
+    """`x86_64`, `aarch64` or both."""
     model_types: Annotated[list[str], listed] = Field(default_factory=list)
+    """Allowed values of the model's `model_type`."""
 
 
 class AdapterPlan(Table):
+    """The same keys can stand in a file of their own."""
+
     summary: str = "Described in TOML"
+    """One line about the engine."""
     dialect: Literal["openai", "tgi", "sglang", "llama-cpp", "ollama"] = "openai"
+    """Send requests as this adapter does: `openai`, `tgi`, `sglang`, `llama-cpp` or `ollama`."""
     honours_ignore_eos: bool = False
+    """Whether the engine obeys `ignore_eos`."""
     serves_checkpoints: bool | None = None
+    """Whether models are Hugging Face checkpoints. Default: whether `settings` has `dtype`.
+
+    deadheat then uses their tokenizer and `config.json`. For a container, a `{model}` on the hub is downloaded unless
+    this is `false`.
+    """
     served_name: str | None = None
+    """What requests call the model. Default: the model."""
 
     image: str | None = None
+    """The container image. With none, `program` runs as a process."""
     program: Words = Field(default_factory=list)
+    """What to run. Default: the image's entrypoint.
+
+    A word that starts with `./` or `../` is taken from the file's folder. With no image, program, `args` or `env`, the
+    adapter only speaks to a `url`.
+    """
     args: Words = Field(default_factory=list)
+    """Its arguments. `{port}` is required, here or in `env`. `{host}`, `{model}`, `{served_name}`, `{spare_port}` and
+    `{state_dir}` are filled in too.
+
+    They are a list or one line, and no shell sees them. In a container `{host}` is `0.0.0.0`, and an engine that
+    listens on loopback there cannot be reached.
+    """
     env: dict[str, Word] = Field(default_factory=dict)
+    """Its environment variables."""
     port: Annotated[int, Field(ge=1, le=65534)] = 8000
+    """The port that `--dry-run` shows."""
     api_key_option: str | None = None
+    """The flag or variable that gives it an API key.
+
+    If an engine's `args` or `env` set it, requests carry that key.
+    """
     needs: NeedsPlan | None = None
+    """What a launch is refused without."""
     settings: Annotated[dict[str, ByValue | str], BeforeValidator(_settings)] = Field(default_factory=dict)
+    """Each setting's `"--flag"`, its `"VARIABLE"`, or a table of the words for each value.
+
+    `""` leaves the engine's default. `lora_adapters` and `speculation` need an adapter in Python.
+    """
 
     health_route: Route = "/health"
+    """Polled until it answers."""
     metrics_route: Route = "/metrics"
+    """Where its Prometheus metrics are."""
     metrics: Annotated[
         dict[Quantity, Annotated[list[str], listed]],
         BeforeValidator(lambda given: known_keys(given, get_args(Quantity))),
     ] = Field(default_factory=dict)
+    """Its names for `running`, `waiting`, `kv_cache`, `prefix_hits`, `prefix_queries`, `preemptions`, `queue_s` and
+    `queued`.
+
+    `kv_cache` runs from 0 to 1. Of a list of names, the first that is exported is read.
+    """
     read_back: Annotated[
         dict[str, Place], BeforeValidator(lambda given: known_keys(given, ("version", *Settings.model_fields)))
     ] = Field(default_factory=dict)
+    """Where its JSON reports `version` or a setting, as in `"/info#limits.context"`."""
 
     @property
     def starts_an_engine(self) -> bool:

@@ -57,40 +57,93 @@ _ENDPOINT_KEYS = ("api_key_env", "headers", "ca_file", "insecure", "gpu_count", 
 
 
 class EnginePlan(Table):
+    """Keys from `runtime` to `replicas` are for an engine that deadheat starts, and later ones for a running server."""
+
     adapter: str | None = None
+    """A name from `deadheat engines` or `[adapters]`, a `"file.toml"` or a `"file.py:Class"`. Default: NAME, or else
+    `openai` with a `url`."""
     model: str | None = None
+    """Overrides the plan's model."""
     revision: Word | None = None
+    """Overrides the plan's revision."""
     served_name: str | None = None
+    """What requests call the model. Default: the model, or the one that the server lists."""
     settings: SettingsPlan = Settings()
+    """Overrides the plan's settings."""
     sweep: Choices = Field(default_factory=dict)
+    """Lists of values for settings, `model`, `image` or `args`. Each combination is an entrant.
+
+    Each value of `args` is a list, and follows the table's own `args`.
+    """
     tune: Choices = Field(default_factory=dict)
+    """Like `sweep`, without `model`: the values that `deadheat tune` tries."""
     extra_body: JsonTable = Field(default_factory=dict)
+    """Fields set in every request. Written as a JSON string, it can remove one with a null."""
     startup_timeout_s: Seconds | None = None
+    """The wait for a first token. Default: 1800, or a running server's longest `timeout_s`.
+
+    A running server gets at least 10.
+    """
     price_per_gpu_hour: PositiveFloat | None = None
+    """Overrides the plan's price."""
     price_per_hour: PositiveFloat | None = None
+    """Overrides the plan's price."""
     gpu: str | None = None
+    """The kind of card to launch on, or that a server has."""
     balance: Balance | None = None
+    """How replicas share requests: `round_robin` (the default), `fewest_open` or `conversation`."""
 
     runtime: RuntimeName | None = None
+    """`docker`, `process`, `apptainer`, `kubernetes` or `endpoint`. Default: what the other keys imply, or else
+    `docker`.
+
+    A `url` implies `endpoint`. `pip`, `conda`, `environment` or an adapter with no image implies `process`.
+    """
     image: str | None = None
+    """The container image. Default: the adapter's."""
     args: list[Word] = Field(default_factory=list)
+    """The engine's own flags, as a list."""
     env: dict[str, Word] = Field(default_factory=dict)
+    """The engine's environment variables."""
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """The port to listen on. Default: a free one."""
     shm_size: Word | None = None
+    """The container's shared memory."""
     pod: str | None = None
+    """A YAML file to merge into the Kubernetes pod.
+
+    Tables merge, lists grow, and null removes. Containers merge by name, and a volume replaces its namesake.
+    """
     environment: str | None = None
+    """A folder whose `bin/` has the engine."""
     conda: bool | list[str] | None = None
+    """conda-forge packages to install, or `true` for the adapter's own."""
     pip: StrictBool | Requirements | None = None
+    """Requirements to install apart, such as `"vllm==0.35.0"`, or `true` for the adapter's own."""
     gpus: Gpus | None = None
+    """Overrides the plan's GPUs. On Kubernetes only their number counts."""
     replicas: Annotated[int, Field(ge=1, le=_MOST_REPLICAS)] | None = None
+    """Copies to start, which share `gpus` equally. Default: 1."""
 
     url: str | Annotated[list[str], Field(min_length=1, max_length=_MOST_REPLICAS)] | None = None
+    """The server's address, with or without `/v1`, or a list of replicas.
+
+    The whole route is taken too. An address with a version of its own, such as `/v1beta/openai/`, gets no `/v1`, unless
+    the list of models is found only there. Its query is kept. A login in it is sent as `Authorization`, or beside an
+    API key as `Proxy-Authorization`.
+    """
     api_key_env: str | None = None
+    """The environment variable that holds the API key."""
     headers: dict[str, Word] = Field(default_factory=dict)
+    """HTTP headers for every call."""
     ca_file: str | None = None
+    """A private certificate authority to trust."""
     insecure: bool | None = None
+    """Skip the certificate check."""
     gpu_count: Annotated[int, Field(ge=0, le=100_000)] | None = None
+    """The GPUs behind it in all, or 0 for a CPU. Figures per GPU need it."""
     cold_after_s: Seconds | None = None
+    """Stay silent this long, then time a serverless cold start. Needs `model` or `served_name`."""
 
     @property
     def runs_on(self) -> RuntimeName:

@@ -17,7 +17,7 @@ from deadheat.plan.paths import anchored
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:
-    """The plan in a TOML file, with its paths taken from the file's folder."""
+    """Read and check a plan file. Its paths are taken from the file's folder."""
     path = Path(path)
     try:
         tables = read_tables(path)

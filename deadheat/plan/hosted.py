@@ -10,9 +10,14 @@ from deadheat.reports.store.money import TokenPrices
 
 
 class HostedPlan(Table):
+    """If an entrant has this NAME, these are its prices."""
+
     input: NonNegativeFloat
+    """The price of a million prompt tokens."""
     output: NonNegativeFloat
+    """The price of a million output tokens."""
     cached_input: NonNegativeFloat | None = None
+    """The price of a million cached prompt tokens."""
 
     @property
     def prices(self) -> TokenPrices:

@@ -13,8 +13,11 @@ Side = Annotated[int, Field(ge=32, le=limits.MADE_UP_SIDE)]
 
 class ImagesPlan(Table):
     count: Annotated[int, Field(ge=1, le=limits.PICTURES)] = 1
+    """Pictures in each message."""
     width: Side = 512
+    """In pixels."""
     height: Side = 512
+    """In pixels."""
 
     def pictures(self, turns: int = 1) -> Pictures:
         """Those in the last request of a conversation, which carries the earlier ones too."""

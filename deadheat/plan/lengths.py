@@ -14,11 +14,18 @@ Tokens = Annotated[int, Field(ge=1, le=limits.PROMPT_TOKENS)]
 
 
 class LengthsPlan(Table):
+    """A length is a number, a range with `min` and `max`, or a distribution."""
+
     mean: Annotated[float, Field(ge=1, le=limits.PROMPT_TOKENS)] | None = None
+    """The average."""
     stdev: Annotated[float, Field(ge=0, le=limits.PROMPT_TOKENS)] | None = None
+    """The standard deviation."""
     min: Tokens | None = None
+    """The shortest."""
     max: Tokens | None = None
+    """The longest. Default: four standard deviations out."""
     distribution: Literal["normal", "lognormal"] = "normal"
+    """`normal` or `lognormal`."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

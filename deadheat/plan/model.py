@@ -24,27 +24,45 @@ from deadheat.reports.store.run import MARGIN
 
 
 class Plan(Table):
-    """A race. docs/plan.md explains every key."""
+    """A plan needs at least one table under `engines`."""
 
     title: Annotated[str, AfterValidator(checked_title)] | None = None
+    """The run's name in its report."""
     currency: Annotated[str, AfterValidator(checked_currency)] | None = None
+    """A label for prices, such as `"USD"`. Nothing is converted."""
     model: str | None = None
+    """A Hugging Face hub id, or a path."""
     revision: Word | None = None
+    """The model's branch, tag or commit."""
     tokenizer: str | None = None
+    """A hub id, a `tokenizer.json` or its folder. With none, prompt lengths are approximate. Default: a launched
+    model's own."""
     seed: int = 0
+    """Decides lengths and arrival times."""
     rounds: Annotated[int, Field(gt=0, le=limits.ROUNDS)] = 4
+    """How often each entrant is launched afresh, at most. Default: 4, or whatever the budget allows."""
     budget: Duration | None = None
+    """Time for the whole race, downloads aside, such as `"30m"`. It stops sooner once decided."""
     margin: Annotated[float, Field(ge=0, le=0.5)] = MARGIN
+    """A relative difference this small is a dead heat."""
     allow_unequal_work: bool = False
+    """Go on after round 1 even if the entrants did unequal work."""
     hardware: HardwarePlan = Field(default_factory=HardwarePlan)
+    """The machine and its price."""
     settings: SettingsPlan = Settings()
+    """Engine settings for every entrant."""
     adapters: dict[AdapterName, AdapterPlan] = Field(default_factory=dict)
+    """Engines that you describe yourself."""
     engines: Annotated[dict[Name, EnginePlan], Field(min_length=1)]
+    """What races."""
     workloads: Annotated[dict[Name, WorkloadPlan], Field(min_length=1)] = Field(
         default_factory=lambda: {"chat": WorkloadPlan()}
     )
+    """The traffic. Default: one, `chat`."""
     accuracy: TaskPlans = Field(default_factory=dict)
+    """Questions that check the answers' quality."""
     hosted: dict[Name, HostedPlan] = Field(default_factory=dict)
+    """Hosted APIs to compare costs with."""
 
     @model_validator(mode="after")
     def _one_kind_of_work(self) -> Self:

@@ -1,4 +1,4 @@
-"""Ready-made synthetic workloads. They are round figures of our own choosing; docs/workloads.md lists them."""
+"""Ready-made synthetic workloads. They are round figures of our own choosing, and not measurements."""
 
 from typing import Any
 

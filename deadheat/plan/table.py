@@ -1,4 +1,7 @@
-"""What every table of the plan has in common."""
+"""What every table of the plan has in common.
+
+Each key's docstring is its description in `deadheat schema`, and the first paragraph is its line in the reference.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -58,7 +61,9 @@ def known_keys(given: Any, known: Iterable[str]) -> Any:
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True
+    )
 
     @model_validator(mode="before")
     @classmethod

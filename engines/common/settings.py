@@ -10,26 +10,42 @@ from deadheat.loadgen.common.harmless import kept_distinct
 
 
 class Settings(BaseModel):
-    """One vocabulary for all engines. None leaves the engine's default."""
+    """Each is translated into every engine's own flags. Most are otherwise left to the engine."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     dtype: Literal["float32", "float16", "bfloat16"] | None = None
+    """`float32`, `float16` or `bfloat16`. Default: the checkpoint's, or `float16` if an entrant cannot run its
+    `float32`."""
     quantization: str | None = None
+    """How weights are compressed, such as `"fp8"`."""
     kv_dtype: str | None = None
+    """The key-value (KV) cache's number type."""
     tensor_parallel: int | None = Field(default=None, ge=1, le=1024)
+    """How many GPUs share one copy of the model."""
     max_context: int | None = Field(default=None, ge=2, le=100_000_000)
+    """The most tokens in one prompt and its reply."""
     max_sequences: int | None = Field(default=None, ge=1, le=1_000_000)
+    """The most requests served at once."""
     batch_tokens: int | None = Field(default=None, ge=1, le=100_000_000)
+    """The most tokens in one batch."""
     memory_share: float | None = Field(default=None, gt=0, le=1)
+    """The share of GPU memory to use. Default: 0.9."""
     prefix_caching: bool | None = None
+    """Whether to reuse work on prompts that begin alike."""
     chunked_prefill: bool | None = None
+    """Whether to read long prompts in pieces."""
     attention: str | None = None
+    """The attention kernel, such as `"flashinfer"`."""
     lora_adapters: dict[str, str] | None = None
-    """Each adapter's name, and its hub id or absolute path."""
+    """LoRA adapters to load: names, with hub ids or absolute paths."""
     speculation: dict[str, Any] | None = None
-    """`method` ("ngram", "draft" or one of the engine's own), `tokens` per step, and any draft `model`."""
+    """Speculative decoding, as in `{ method = "ngram", tokens = 3 }`. The method `"draft"` needs a `model`.
+
+    An engine's own methods can be named too. `tokens` is how many are guessed at a time.
+    """
     revision: str | None = None
+    """The model's revision, as a setting that can be swept."""
 
     @field_validator("speculation")
     @classmethod

@@ -52,17 +52,25 @@ class Shift(msgspec.Struct, kw_only=True):
 
 
 class Comparison(msgspec.Struct, kw_only=True):
+    """Two runs of a plan. A docstring also covers the bare fields just above it."""
+
     outcome: Literal["pass", "regression", "unknown"] = "unknown"
+    """`pass`, `regression` or `unknown`. Gate on this, as `regressed` is false for `unknown`."""
     margin: float
     tolerance: float = 0.1
     fail_on: dict[str, float] = {}
+    """The limits that were used."""
     changes: list[Change]
+    """What differs between the setups."""
     primary: list[Shift]
-    """Throughput or cost, for each entrant on each workload of the old run."""
     latency: list[Shift] = []
     accuracy: list[Shift] = []
+    """The figures that decide, which `gated` joins. Each has `old`, `new`, `interval` and `outcome`.
+
+    `primary` is throughput or cost, for each entrant on each workload of the old run.
+    """
     not_gated: list[Shift] = []
-    """Latencies and results on which the data allowed no judgement, each with its reason. They decide nothing."""
+    """Those that could not be judged, and decide nothing."""
     described: list[Shift]
     """Figures at listed loads that moved beyond noise."""
 

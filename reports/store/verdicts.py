@@ -115,32 +115,40 @@ class Standing(msgspec.Struct, kw_only=True):
 
 
 class Verdict(msgspec.Struct, kw_only=True):
+    """Two entrants on one workload. A docstring also covers the bare fields just above it."""
+
     workload: str
     metric: MetricName
     at: At
     entrants: tuple[str, str]
+    """What was compared. `at` is `capacity`, `peak` or, if throughput was still rising, `highest_load`."""
     outcome: Outcome | None = None
-    """None until the last round has ended."""
+    """`winner`, `dead_heat`, `undecided` or `invalid`. None until the last round has ended."""
     winner: str | None = None
+    """Its name, if there is one."""
     ratio: float | None = None
-    """The first entrant's metric over the second's."""
     interval: tuple[float, float] | None = None
+    """The first entrant's metric over the second's."""
     confidence: float = 0.95
-    """For all of a workload's verdicts together."""
+    """That of the intervals, for all of a workload's verdicts together."""
     rounds: int = 0
+    """How many it rests on."""
     reason: str | None = None
     reason_code: str | None = None
-    """For programs, as the words of `reason` may change. docs/verdicts.md lists the codes."""
     reason_figures: dict[str, Any] = {}
+    """Why there is no winner. Test the code, as the words may change."""
     rounds_needed: int | None = None
+    """About how many would decide it."""
     lead_is_at_least: bool = False
     """The winner's capacity is only a lower bound, so its lead is too."""
     break_even_share: float | None = None
-    """The loser would cost as little as the winner at this share of its price."""
     break_even_price_per_hour: float | None = None
+    """The share of its price, and the price, at which the loser would cost the same."""
     crossover: str | None = None
     crossover_load: Load | None = None
+    """Where the lead changes hands, if it does."""
     sentence: str = ""
+    """All this in words."""
 
     @property
     def leader(self) -> str | None:
