@@ -59,7 +59,8 @@ def shown():
     """
     paragraphs = re.split(r"\n\n|\n- ", (ROOT / PYTHON_PAGE).read_text())
     code = [" ".join(re.findall(r"`[^`]+`", paragraph)) for paragraph in paragraphs]
-    passages = [set(re.findall(r"\w+", text)) for text in (*code, *((ROOT / f).read_text() for f in SHOWN_SOURCES))]
+    code += [re.sub(r'(?s)""".*?"""', "", (ROOT / source).read_text()) for source in SHOWN_SOURCES]
+    passages = [set(re.findall(r"\w+", text)) for text in code]
     saved = {f"python {name}.{field}" for name in AS_SAVED for field in getattr(deadheat, name).__struct_fields__}
     for line in everything():
         kind, _, name = line.partition(" ")

@@ -97,7 +97,7 @@ def test_every_command_and_flag_is_described():
     assert [name for name, part in parts.items() if len((part.help or "").split()) < 3] == []
 
 
-@pytest.mark.parametrize("line", deadheat_lines())
+@pytest.mark.parametrize("line", deadheat_lines(), ids=str)
 def test_a_command_works(line, serve):
     """One that would start an engine or join a cluster is only parsed."""
     name, *words = line.split()
@@ -135,6 +135,7 @@ def test_the_python_examples_run(serve):
     assert deadheat("run --out runs/yesterday").code == 0
     for _, block in blocks("python"):
         exec(block, {})
+        shutil.rmtree("runs/today", ignore_errors=True)  # Another page may race into it too.
     assert Path("cheaper.html").exists()
 
 

@@ -131,7 +131,7 @@ class AdapterPlan(Table):
     If an engine's `args` or `env` set it, requests carry that key.
     """
     needs: NeedsPlan | None = None
-    """What a launch is refused without."""
+    """What the engine needs of the machine and the model."""
     settings: Annotated[dict[str, ByValue | str], BeforeValidator(_settings)] = Field(default_factory=dict)
     """Each setting's `"--flag"`, its `"VARIABLE"`, or a table of the words for each value.
 

@@ -133,7 +133,7 @@ class WorkloadPlan(ContentPlan):
     min_requests: Requests | None = None
     """Requests that a step of the search needs. Default: 200, or 1,300 at a rate."""
     max_seconds: Seconds | None = None
-    """The longest that it waits for them. Default: 120."""
+    """The longest that such a step runs. Default: 120."""
     peak_requests_per_s: Annotated[PositiveFloat, AfterValidator(checked_demand)] | None = None
     """Your peak demand, for the GPUs needed and the monthly bill."""
 

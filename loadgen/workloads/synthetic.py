@@ -1,4 +1,8 @@
-"""Made-up prompts of chosen lengths, alone or as conversations."""
+"""Made-up prompts of chosen lengths, alone or as conversations.
+
+A conversation's replies are scripted. Each request still begins with the whole of the one before, so a prefix cache
+earns its hits as in production. Only a hit on the latest reply is lost, and every engine loses that alike.
+"""
 
 from dataclasses import dataclass
 from random import Random
