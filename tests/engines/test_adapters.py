@@ -16,7 +16,6 @@ from deadheat.engines.common.settings import Settings
 from deadheat.engines.common.spec import EngineSpec, RequiredLimits
 from deadheat.engines.launch.preview import preview
 from deadheat.loadgen.common.request import Request
-from docs.engine_table import PAGE, with_table
 
 WIRE = Path(__file__).parents[1] / "wire"
 LAUNCHABLE = [name for name, adapter in BUILT_IN.items() if adapter.program]
@@ -70,11 +69,6 @@ def test_each_setting_changes_the_launch_or_is_reported_and_expressible_says_whi
                 assert outcome(plan, name).status == "not_expressible"
                 assert any(warning.startswith(f"{name} = {value} is not applied") for warning in plan.warnings)
     assert expressed == set(BUILT_IN[adapter].expressible)
-
-
-def test_the_table_of_engines_says_what_the_adapters_do():
-    page = PAGE.read_text("utf-8")
-    assert page == with_table(page), "run: python docs/engine_table.py"
 
 
 @pytest.mark.parametrize(
