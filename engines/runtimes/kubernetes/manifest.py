@@ -51,6 +51,7 @@ def manifest(spec: EngineSpec, recipe: Recipe, name: str, download_script: str) 
         "metadata": {"labels": {"app.kubernetes.io/managed-by": "deadheat"}, "annotations": _LEFT_ALONE},
         "spec": {
             "automountServiceAccountToken": False,
+            "terminationGracePeriodSeconds": 1,  # An orderly stop asks for longer. A node may not cut one short.
             "enableServiceLinks": False,  # A Service named vllm would set VLLM_PORT to an address.
             **({"tolerations": [{"key": GPU, "operator": "Exists"}]} if spec.gpus else {}),
             "initContainers": [downloading],

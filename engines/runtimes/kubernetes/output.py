@@ -22,10 +22,10 @@ def whole_log(cluster: Cluster, pod: Json, container: str) -> str:
 def followed_log(cluster: Cluster, pod: str, is_over: Callable[[], bool]) -> Iterator[bytes]:
     """The engine's lines as they come. A gateway may hang up on a quiet log, so it is asked again until `is_over`."""
     options = {"container": ENGINE, "follow": True, "timestamps": True}
-    latest, heard_at = b"", None
+    latest, heard_at = b"", 0.0
     while True:
         already = latest
-        since = {"sinceSeconds": math.ceil(time.monotonic() - heard_at + _OVERLAP_S)} if heard_at else {}
+        since: Json = {"sinceSeconds": math.ceil(time.monotonic() - heard_at + _OVERLAP_S)} if heard_at else {}
         with suppress(ClusterError), cluster.explained(_READ):
             for line in cluster.open(_READ, "GET", f"pods/{pod}/log", **options, **since):
                 stamp, _, text = line.partition(b" ")

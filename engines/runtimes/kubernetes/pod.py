@@ -33,7 +33,7 @@ from deadheat.loadgen.common.harmless import masked
 
 _LOOK_EVERY_S = 0.25
 _REPORTED_WITHIN_S = 5  # A node takes a moment to tell the cluster that a container has ended.
-_GRACE_S = 60  # Longer than we wait, so that the cluster's SIGKILL is never taken for the engine's own exit.
+_GRACE_S = 17  # Just longer than we wait, so that the node's SIGKILL is not taken for the engine's own exit.
 _TUNNEL_WARNING = (
     "deadheat is outside the cluster, so it reaches the pod through a port-forward. Such timing is the tunnel's as "
     "much as the engine's, and decides no verdict. For one, run deadheat as a Job in the cluster."
