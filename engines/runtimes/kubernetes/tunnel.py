@@ -12,6 +12,10 @@ from deadheat.engines.runtimes.ports import LOOPBACK
 
 _FORWARD = "forward a port to the pod"
 _DATA = b"\0"  # Each message opens with its channel. The other one carries errors.
+_END_OF_HEAD = b"\r\n\r\n"
+# That an engine has hung up comes through a second late, and a request sent meanwhile would be lost. So each connection
+# serves one request.
+_LAST_RESPONSE = b"\r\nConnection: close"
 
 
 class Tunnel(socketserver.ThreadingTCPServer):
@@ -40,6 +44,7 @@ class Tunnel(socketserver.ThreadingTCPServer):
 def _relay(near: socket.socket, far: Any) -> None:
     """The client's own relay uses select(), which fails once a process has over 1,024 files open."""
     far.recv(), far.recv()  # Each channel begins by naming the port.
+    is_marked, pending = False, b""
     with selectors.PollSelector() as selector:
         selector.register(near, selectors.EVENT_READ)
         selector.register(far.sock, selectors.EVENT_READ)
@@ -49,7 +54,12 @@ def _relay(near: socket.socket, far: Any) -> None:
             if far.sock in ready:
                 if (message := far.recv())[:1] != _DATA:
                     return
-                near.sendall(message[1:])
+                pending += message[1:]
+                if not is_marked and _END_OF_HEAD in pending:
+                    is_marked, pending = True, pending.replace(_END_OF_HEAD, _LAST_RESPONSE + _END_OF_HEAD, 1)
+                if is_marked:
+                    near.sendall(pending)
+                    pending = b""
             if near in ready:
                 if not (data := near.recv(65536)):
                     return

@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 
@@ -105,6 +106,12 @@ def test_a_pod_that_someone_deletes_is_a_death(stage, launch):
     with pytest.raises(EngineError, match="removed by someone else"), launch(stage.spec()) as engine:
         kubectl("delete", "pod", stage.own("pods")[0]["metadata"]["name"])
         until(engine.raise_if_dead)
+
+
+def test_no_connection_through_the_tunnel_is_offered_for_a_second_request(stage, launch):
+    with launch(stage.spec()) as engine:
+        reply = httpx.get(engine.endpoint.address("/v1/models"), trust_env=False, timeout=60)
+    assert (reply.headers["connection"], reply.json()["data"][0]["id"]) == ("close", engine.model)
 
 
 def test_a_log_that_breaks_off_is_taken_up_with_no_line_twice(stage, launch):
