@@ -22,7 +22,7 @@ PYTHON
     # Unpacked and not installed, since installing would start their services on this machine.
     apt-get update -qq
     apt-get install -qq --download-only --reinstall --no-install-recommends -o "Dir::Cache::archives=$programs/debs" \
-        slurmctld slurmd slurm-client munge aardvark-dns busybox-static iproute2 >/dev/null
+        slurmctld slurmd slurm-client munge aardvark-dns busybox-static >/dev/null
     for package in "$programs"/debs/*.deb; do dpkg -x "$package" "$programs/debian"; done
     touch "$programs/.installed"
 }
