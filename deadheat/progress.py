@@ -39,11 +39,10 @@ class Progress(Observer):
 
     def row(self, step: Step, width: int | None = None) -> str:
         """The mark, the place, the latencies and what went wrong, and then as much more as fits the width."""
-        load = f"{units.level(step.load.level)} user{'s' * (step.load.level != 1)}"
         cells = [
             (f"{mark(step):<6}" if step.targets else "") + self._aligned("entrant", step.entrant),
             self._aligned("workload", step.workload),
-            f"{load if step.load.is_closed else units.load(step.load):<9}",
+            f"{units.load(step.load):<9}",
             *(f"{title} {units.duration_ms(ms):>7}" for title, ms in _latencies(step).items()),
         ]
         remarks = list(_remarks(step))

@@ -114,10 +114,36 @@ def level(value: float) -> str:
     return f"{value:,g}"
 
 
-def load(load: Load) -> str:
-    """concurrency 16, rate 2.5/s or speed 2×."""
+def load(*loads: Load) -> str:
+    """16 users; or 1, 4 and 16 users, and a rate of 2.5/s."""
+    said = []
+    for kind in dict.fromkeys(each.kind for each in loads):
+        *lower, last = dict.fromkeys(level(each.level) for each in loads if each.kind == kind)
+        said.append(_load_at(kind, f"{', '.join(lower)} and {last}" if lower else last))
+    return ", and ".join(said)
+
+
+def load_range(kind: str, low: float, high: float) -> str:
+    """16 to 24 users, or a rate of 2 to 4/s."""
+    return _load_at(kind, f"{level(low)} to {level(high)}")
+
+
+def _load_at(kind: str, levels: str) -> str:
+    users = "1 user" if levels == "1" else f"{levels} users"
+    return {"rate": f"a rate of {levels}/s", "speed": f"{levels}× speed"}.get(kind, users)
+
+
+def load_id(load: Load) -> str:
+    """concurrency 16, rate 2.5/s or speed 2×, as it is saved in a step's id and in the gate's JSON."""
     unit = {"rate": "/s", "speed": "×"}.get(load.kind, "")
     return f"{load.kind} {level(load.level)}{unit}"
+
+
+def load_from_id(text: str) -> Load | None:
+    kind, _, written = text.partition(" ")
+    if kind not in ("concurrency", "rate", "speed"):
+        return None
+    return Load.of(kind, float(written.removesuffix("/s").removesuffix("×").replace(",", "")))
 
 
 def some(names: Iterable[str], separator: str = ", ") -> str:

@@ -89,7 +89,7 @@ def _unchecked(prepared: PreparedRace, entrant: PreparedEntrant, occupancy: Occu
 
 
 def _steps(workload: PreparedWorkload, budgeted: bool) -> str:
-    listed = "; ".join(map(units.load, workload.loads))
+    listed = units.load(*workload.loads)
     if workload.climbs:
         listed += ", until throughput stops rising"
     if workload.record.searched:
@@ -107,10 +107,10 @@ def _time(prepared: PreparedRace, budget: str | None) -> Iterator[str]:
         yield f"At a guess, the budget of {budget}{machine} is enough for {rounds}. Downloads are extra."
         shares = {
             "starting the engines afresh in each round": guess.rounds * guess.starting_s,
-            "measuring in round 1, which scouts": guess.first_round_s,
-            "measuring in later rounds, only where it decides": (guess.rounds - 1) * guess.later_round_s,
-            "steps at random arrivals, for the bill": guess.bill_s,
-            "steps of other lengths, for the timing model": guess.timing_s,
+            "measuring in round 1, to find roughly where the limit is": guess.first_round_s,
+            "measuring in later rounds, only near that limit": (guess.rounds - 1) * guess.later_round_s,
+            "steps with random arrivals, to size the monthly bill": guess.bill_s,
+            "steps with other prompt and reply lengths, for predictions": guess.timing_s,
         }
         yield from (f"  {what}: {roughly(seconds)}" for what, seconds in shares.items() if seconds)
         if guess.total_s > budget_s:
@@ -171,7 +171,7 @@ def _memory(fit: Fit, workloads: list[PreparedWorkload]) -> Iterator[str]:
         tokens, top = workload.demand.request_tokens, workload.demand.top_concurrency
         held = fit.requests_of(tokens)
         must_wait = workload.load_kind == "concurrency" and held < top
-        crowded = f"; at concurrency {top:,}, some may wait" if must_wait else ""
+        crowded = f"; at {units.load(units.Load(concurrency=top))}, some may wait" if must_wait else ""
         yield f"{workload.name}: room for about {held:,} of its longest requests ({tokens:,} tokens) at once{crowded}"
 
 

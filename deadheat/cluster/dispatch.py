@@ -154,7 +154,7 @@ class Dispatch:
         """Whole, since what is left of it would not be on the same GPU as what was done."""
         for launch in self._launches_of(number):
             self._writer.supersede(launch)
-            launch.error = "Its heat was lost with its node or its process, and run again."
+            launch.error = "Its node or its process was lost, so it was run again."
         self._writer.save()
         self._losses[heat] += 1
         if self._losses[heat] == _MOST_LOSSES:
@@ -162,7 +162,9 @@ class Dispatch:
                 f"Round {heat.round} was lost {_MOST_LOSSES} times. See whether the nodes run out of memory, "
                 "then --resume."
             )
-        self._observer.warning(f"Heat {number}, of round {heat.round}, was lost with its node. It is run again, whole.")
+        self._observer.warning(
+            f"A node was lost in round {heat.round}. Its launches (heat {number}) are all run again."
+        )
         self._submit(heat)
 
     def _cancel(self) -> None:

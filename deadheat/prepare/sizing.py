@@ -29,7 +29,9 @@ def sized(record: Entrant, adapter: Adapter, spec: EngineSpec, hardware: Hardwar
         )
         record = replace(record, shape=_shape(adapter, spec))
     except UnaccountedError as reason:
-        return replace(record, efficiency_notes=[f"No efficiency or fit is given: {reason}."])
+        return replace(
+            record, efficiency_notes=[f"GPU efficiency and whether the model fits are not estimated: {reason}."]
+        )
     return replace(record, efficiency_notes=list(_gaps(record)))
 
 
@@ -105,10 +107,10 @@ def _gaps(record: Entrant) -> Iterator[str]:
         )
     elif not (card.tflops and card.peak_flops(shape.precision)):
         lacking = shape.precision if card.tflops else "16-bit"
-        yield f"No FLOPs share is given: the {lacking} peak of the {card.name} is not known."
+        yield f"The use of FLOPs is not estimated: the {lacking} peak of the {card.name} is not known."
     if shape.shards * record.replicas != record.gpu_count:
-        yield "No bandwidth share or fit is given: `tensor_parallel` is not its number of GPUs."
+        yield "Bandwidth use and memory fit are not estimated: `tensor_parallel` is not its number of GPUs."
     elif record.replicas > 1:
-        yield "No bandwidth share is given: each replica's batches are not known."
+        yield "Bandwidth use is not estimated: each replica's batches are not known."
     elif shape.speculative:
-        yield "No bandwidth share is given, and the fit leaves out any draft model: it decodes speculatively."
+        yield "It decodes speculatively, so bandwidth use is not estimated, and the memory fit omits any draft model."

@@ -82,7 +82,9 @@ class _Race:
         for wave in self._scheduler.waves(room):
             if run.stopped:
                 for answer in self._writer.publish().answers:
-                    self._observer.note(f"{answer.sentence}\nThere is time left, so the curves are drawn next.")
+                    self._observer.note(
+                        f"{answer.sentence}\nThere is time left, so more loads are measured for the charts."
+                    )
             began, launches = awake_s(), len(run.launches)
             try:
                 self._run_wave(wave)
@@ -142,7 +144,7 @@ class _Race:
         if (failed := too_few_can_start(run)) and run.status == "running":
             run.status = "stopped"
             self._observer.warning(
-                f"Stopped, as there is no race without {units.some(failed)}. Mend the cause, in the plan if need be, "
+                f"Stopped, as the race needs {units.some(failed)}. Mend the cause, in the plan if need be, "
                 f"and go on with --resume --out {self._writer.folder.path}. What was measured is kept."
             )
         return bool(failed)

@@ -125,7 +125,7 @@ class Stepper:
     def _try(self, load: Load, role: Role, schedule: Schedule) -> tuple[StepRecord, Step]:
         fresh_text, self.saw_next_step = self.saw_next_step, False
         writer, launch, label = self.writer, self.launch, units.load(load)
-        step_id = writer.new_step_id(launch, self.workload.name, label)
+        step_id = writer.new_step_id(launch, self.workload.name, units.load_id(load))
         recording, text_key = f"recordings/{step_id}.parquet", self._text_key(load, role)
         fresh_text = fresh_text or writer.has_sent(launch, self.workload.name, text_key)
         salt = f"{text_key}/{secrets.token_hex(8) if fresh_text else ''}"

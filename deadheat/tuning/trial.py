@@ -61,5 +61,5 @@ def _loss(accuracy: Mapping[str, float], least: Mapping[str, float]) -> str | No
         if task not in accuracy:
             return f"it has no accuracy on {task}"
         if accuracy[task] < floor - 1e-9:
-            return f"its accuracy on {task} fell to {accuracy[task]:.1%}, under the {floor:.1%} that is held"
+            return f"its accuracy on {task} fell to {accuracy[task]:.1%}, and must be at least {floor:.1%}"
     return None

@@ -127,7 +127,7 @@ class Tei(Adapter):
                 f"it will refuse the rest. Raise {_ADMISSION}."
             )
         if evidence.json("/info", "auto_truncate") and spec.demand.work == "embed":
-            warnings.append("TEI cuts a long input without a word. Start it with --auto-truncate false.")
+            warnings.append("TEI silently cuts a long input. Start it with --auto-truncate false.")
         return Reading(
             version=evidence.json("/info", "version"),
             settings={

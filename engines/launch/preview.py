@@ -105,7 +105,7 @@ def _context_problems(spec: EngineSpec) -> Iterator[str]:
     if spec.demand.work != "generate":
         if context and context < (whole := longest + SPECIAL_TOKENS[spec.demand.work]):
             yield (
-                f"max_context is {context}, but the longest input needs {whole} tokens with the tokenizer's own. "
+                f"max_context is {context}, but the longest input needs {whole} tokens, counting special ones. "
                 "Raise `max_context`, or shorten the workload."
             )
     elif context and context < longest:

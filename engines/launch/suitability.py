@@ -51,8 +51,8 @@ def purpose_obstacles(spec: EngineSpec) -> Iterator[str]:
     # A `max_context` is the user's word on it, and has checks of its own.
     if work != "generate" and longest and needed > max(longest, spec.settings.max_context or 0):
         yield (
-            f"The model takes an input of at most {longest:,} tokens, and the longest needs {needed:,} with the "
-            f"tokenizer's own. Lower `prompt_tokens`, or set `max_context` (--max-context) to {longest} to skip a "
+            f"The model takes an input of at most {longest:,} tokens, and the longest needs {needed:,} with its "
+            f"special tokens. Lower `prompt_tokens`, or set `max_context` (--max-context) to {longest} to skip a "
             "file's longer rows."
         )
 

@@ -104,7 +104,7 @@ def _sentence(gap: AccuracyGap) -> str:
     questions = "1 question" if gap.questions == 1 else f"{gap.questions:,} questions"
     margin = f"the {100 * gap.margin:g}-point margin"
     enough = (
-        f"about {gap.questions_needed:,} would settle it"
+        f"about {gap.questions_needed:,} questions would settle it"
         if gap.questions_needed
         else "the gap is so near the margin that only another `margin` would settle it"
     )

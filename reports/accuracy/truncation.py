@@ -83,13 +83,13 @@ def _conclude(found: Truncation) -> None:
         found.outcome, found.from_tokens = "cuts", cut[0].sent_tokens
         found.kept_tokens = max(rung.counted_tokens or 0 for rung in cut)
         found.sentence = (
-            f"{name} cuts prompts in silence: from {found.from_tokens:,} tokens it answered with no error, and "
+            f"{name} silently cuts prompts: from {found.from_tokens:,} tokens it answered with no error, and "
             f"counted at most {found.kept_tokens:,}.{took}"
         )
     elif lost := _lost_place(rungs, unclear):
         found.outcome, found.from_tokens = "may_cut", unclear[0].sent_tokens
         found.sentence = (
-            f"{name} may cut prompts in silence: from {found.from_tokens:,} tokens it always lost the fact at the "
+            f"{name} may silently cut prompts: from {found.from_tokens:,} tokens it always lost the fact at the "
             f"{lost}, which it found in shorter ones. It sends no prompt count, so the model may be at fault."
         )
     elif stopped and stopped.fate == "refused" and stopped is not rungs[0] and rungs[-1].fate == "refused":

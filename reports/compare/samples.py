@@ -52,7 +52,8 @@ class Samples:
 def find_samples(old: Side, new: Side, entrants: tuple[str, str]) -> list[Samples]:
     """At each listed load. A race with a budget runs those once at most, so it is also sampled at capacity."""
     was, now = _by_load(old, entrants[0]), _by_load(new, entrants[1])
-    found = [_samples(units.load(load), old, was[load], new, now[load]) for load in sorted(was.keys() & now.keys())]
+    shared = sorted(was.keys() & now.keys())
+    found = [_samples(units.load_id(load), old, was[load], new, now[load]) for load in shared]
     if old.workload.slo and not any(samples.is_repeated for samples in found):
         before, after = _near_capacity(old), _near_capacity(new)
         if before and after:

@@ -50,7 +50,7 @@ def prefill_bound(case: Case) -> Finding | None:
             return case.found(
                 "prefill_bound",
                 step,
-                evidence=f"the usual gap was {usual}, but 1 in 100 was {worst}, as when prompts arrive",
+                evidence=f"the usual gap between tokens was {usual}, but 1 in 100 was {worst}, as when prompts arrive",
                 cause="Prefill holds up the streams that are decoding.",
                 change=_smaller_chunks(case, step),
             )

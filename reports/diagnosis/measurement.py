@@ -17,7 +17,7 @@ def unsaturated(case: Case) -> Finding | None:
         return None
     before, now = lower[-1].tokens_per_s if lower else None, top.tokens_per_s
     if top.load == {"concurrency": 1}:
-        evidence = "there was only ever one client"
+        evidence = "there was only ever one user"
     elif before and now and math.log(now / before) > _STILL_RISING * math.log(top.load.level / lower[-1].load.level):
         evidence = f"throughput was still rising, {now / before - 1:.0%} above that at {units.load(lower[-1].load)}"
     else:

@@ -32,12 +32,12 @@ _FLAG_CHECKS = [
         "cap",
         "cap_ignored",
         "Every server kept to the output cap.",
-        "Keep output_tokens within what it obeys.",
+        "Set output_tokens to a cap that the server obeys.",
     ),
     (
         "prompt",
         "prompt_rewritten",
-        "No server's prompt count was far from ours.",
+        "No server's prompt count was far from deadheat's own.",
         "Check its context limit, chat template and system prompt, and that the tokenizer is the model's.",
     ),
     (
@@ -172,11 +172,11 @@ def _enough_requests(workload: Workload, steps: Sequence[Step]) -> Iterator[Chec
     if conversations := requests_for([target for target in targets if target.latency.of_conversations]):
         needed += f" and {conversations} conversations"
     message = (
-        f"{units.some(faulty)}: a step that brackets capacity had under the {needed} that the targets need, "
+        f"{units.some(faulty)}: a step next to its capacity had under the {needed} that the targets need, "
         "or tokens that were buffered or not streamed. Raise max_seconds, shorten the requests, or "
         "choose a lower percentile."
         if faulty
-        else "The steps that bracket capacity had enough requests for the targets' percentiles."
+        else "The steps on either side of capacity had enough requests for the targets' percentiles."
     )
     yield Check(name="samples", workload=workload.name, passed=not faulty, message=message, entrants=faulty)
 

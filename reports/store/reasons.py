@@ -8,7 +8,7 @@ _AGAIN = "and race again"
 _WORDS = {
     # One launch's capacity
     "too_few_requests": (
-        "the loads that decide had too few requests, or buffered tokens",
+        "the deciding steps had too few requests, or their tokens came in bursts",
         f"Raise max_seconds or choose a lower percentile, turn off any buffering proxy, {_AGAIN}.",
     ),
     "pace_unknown": (
@@ -32,10 +32,10 @@ _WORDS = {
         f"Raise max_concurrency, {_AGAIN}.",
     ),
     "always_failed": ("over 1% of requests failed at every load", f"Mend the errors that the report lists, {_AGAIN}."),
-    "nothing_succeeded": ("no step had a successful request in its window", f"Raise seconds, {_AGAIN}."),
-    "short_window": ("too few requests began in its best step's window", f"Raise seconds, {_AGAIN}."),
+    "nothing_succeeded": ("no request succeeded while a load was being measured", f"Raise seconds, {_AGAIN}."),
+    "short_window": ("too few requests began while the best load was being measured", f"Raise seconds, {_AGAIN}."),
     "kept_up": (
-        "it kept up with all that was sent, so its throughput is the traffic's and not its own",
+        "the traffic was too light to find the highest throughput",
         f"List higher loads or set a latency target, {_AGAIN}.",
     ),
     # An undecided verdict
@@ -51,10 +51,13 @@ _WORDS = {
         "Let deadheat start the engines, or restart the servers and race again.",
     ),
     "brackets_overlap": (
-        "capacity at these targets was not searched for, and the brackets overlap",
+        "capacity at these targets was not searched for, and the ranges in which it could lie overlap",
         "Race again with these targets, in timed steps and without --bare.",
     ),
-    "brackets_apart": ("capacity at these targets was not searched for, but the brackets do not overlap", ""),
+    "brackets_apart": (
+        "capacity at these targets was not searched for, but the ranges in which it could lie do not overlap",
+        "",
+    ),
     "needs_prices": (
         "they ran on different hardware, which only cost can rank",
         "Give each a price of its own: deadheat report DIR --price-per-hour NAME=PRICE.",
@@ -87,7 +90,7 @@ _WORDS = {
     # The regression gate
     "now_fails": ("it now fails, in {failures} of {launches} launches", "See the new run's report for the cause."),
     "no_longer_meets_targets": ("no load meets the targets any more", "See the new run's report for what it missed."),
-    "now_cuts": ("it now cuts long prompts in silence", "See the new run's accuracy section."),
+    "now_cuts": ("it now silently cuts long prompts", "See the new run's accuracy section."),
     "may_now_cut": (
         "it may now cut long prompts, and did not seem to before",
         "See both runs' accuracy sections, and race again on a server that counts prompt tokens.",

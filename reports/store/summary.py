@@ -40,8 +40,8 @@ WORK_CHECKS = ("same_work", "same_results")
 
 FLAGS = {
     "few_samples": "Too few requests for the highest percentiles.",
-    "short_window": "So few requests began in the window that throughput depends on where its edges fell.",
-    "load_not_reached": "The step had fewer requests than its concurrency, so that load was never on.",
+    "short_window": "So few requests began while the step was measured that one more or fewer changes the throughput.",
+    "load_not_reached": "The step had fewer requests than users, so they were never all waiting at once.",
     "still_filling": "The step began on an empty engine, which was still filling up. Its throughput and its latency "
     "both read low.",
     "client_limited": "The load generator added enough delay that these figures are not the engine's alone.",
@@ -50,7 +50,7 @@ FLAGS = {
     "gpu_shared": "Another process was using the GPU.",
     "short_of_cores": "The engine spent much of its time waiting for a CPU core.",
     "clock_stepped": "The machine's clock was set during the step, so a few times may be wrong.",
-    "python_stamps": "Arrivals were stamped in Python, not by the kernel, and include our own delay.",
+    "python_stamps": "Tokens were timed in Python, not by the kernel, so the times include deadheat's own delay.",
     "buffered": "Tokens came in bursts, as through a buffering proxy. Their gaps are not the engine's.",
     "estimated_tokens": "The server sent no token counts, so they are estimated from the text.",
     "pace_unknown": "The server hid reasoning or held back a tool call, and did not say when those tokens were "

@@ -6,6 +6,7 @@ from statistics import median
 
 import numpy as np
 
+from deadheat.reports import units
 from deadheat.reports.intervals import Estimate, geometric_mean
 from deadheat.reports.store.summary import Step
 from deadheat.reports.store.verdicts import Bound, Capacity, Standing
@@ -61,10 +62,10 @@ def find_standing(side: Side, curves: Sequence[Sequence[Step]]) -> Standing:
     if workload.slo and not workload.searched:
         lows, highs = zip(*(capacity.bracket for capacity in capacities), strict=True)
         standing.bracket = (min(lows), max(highs) if standing.bound == "bracketed" else None)
-    if cheaper := [found.priced_at.level for found in capacities if found.priced_at and found.priced_at != found.load]:
+    if cheaper := [found.priced_at for found in capacities if found.priced_at and found.priced_at != found.load]:
         standing.notes.append(
             f"in {len(cheaper)} of {len(capacities)} rounds a lower load that passed was cheaper than the highest "
-            f"({kind} {', '.join(f'{value:g}' for value in sorted(set(cheaper)))}), and the figures are from there"
+            f"({units.load(*sorted(cheaper))}), and the figures are from there"
         )
     return standing
 

@@ -81,7 +81,7 @@ def of_verdict(verdict: Verdict, standings: Mapping[str, Standing], margin: floa
         claim = f"is {size} cheaper" if ahead.is_saving else f"serves {size} {more_tokens(verdict)}"
         return f"{leader} {claim} than {rival} {where}."
     claim = f"looks {size} cheaper" if ahead.is_saving else f"seems to serve {size} {more_tokens(verdict)}"
-    doubt = "that could be chance" if verdict.reason_code == "within_noise" else "it has not earned a win"
+    doubt = "that could be chance" if verdict.reason_code == "within_noise" else "the race is undecided"
     return f"{leader} {claim} than {rival.rstrip(',')}, but {doubt}."
 
 
@@ -90,7 +90,7 @@ def _of_no_leader(verdict: Verdict) -> str:
     if verdict.reason_code == "never_met":
         return f"Neither {first} nor {second} met your latency target at any load."
     if verdict.reason_code == "needs_prices":
-        return f"{first} and {second} ran on different hardware, so it takes prices to rank them."
+        return f"{first} and {second} ran on different hardware, so each needs a price before they can be ranked."
     return f"This race has no answer for {first} against {second} {_WHERE[verdict.at]}."
 
 

@@ -87,7 +87,7 @@ def of_hosted(found: HostedBill, summary: Summary) -> str:
         bill = units.money(found.monthly, summary.currency)
         said.append(f"{found.name} would charge {bill} a month for a steady {_rate(found.requests_per_s)}.")
     said += [
-        of_break_even(found),
+        of_break_even(found, summary),
         _of_unmeasured_supply(found, summary),
         _of_idle_hours(found, summary),
         *cautions(found, summary),
@@ -95,7 +95,7 @@ def of_hosted(found: HostedBill, summary: Summary) -> str:
     return " ".join(filter(None, said))
 
 
-def of_break_even(found: HostedBill) -> str:
+def of_break_even(found: HostedBill, summary: Summary) -> str:
     by_estimate = ", by an estimate of what a copy serves" if found.is_estimate else ""
     least, lasting = found.break_even_requests_per_s, found.stays_cheaper_from_requests_per_s
     if least and lasting:
@@ -105,11 +105,13 @@ def of_break_even(found: HostedBill) -> str:
     if found.reason_code == "always_cheaper":
         return f"{found.name} costs less than self-hosting at any demand{by_estimate}."
     if found.reason_code == "cheaper_so_far":
+        unpriced = [entrant.id for entrant in summary.entrants if not (entrant.is_hosted or entrant.price_per_hour)]
         return (
             f"{found.name} costs less than self-hosting at every load that a copy is known to serve{by_estimate}. "
-            "One may serve more, so give every entrant a price, and race again with higher loads or more rounds."
+            "A copy may be able to serve more, so race again with higher loads or more rounds."
+            + (f" Give {units.some(unpriced)} a price too." if unpriced else "")
         )
-    return f"A break-even against {found.name} takes an entrant with a price by the hour and a sound capacity."
+    return f"To find a break-even against {found.name}, an entrant needs an hourly price and a reliable capacity."
 
 
 def cautions(found: HostedBill, summary: Summary) -> Iterator[str]:
@@ -141,7 +143,7 @@ def _of_bill(bill: Bill, supply: Supply, workload: Workload, currency: str | Non
     said = f"For a peak of {peak}, {bill.entrant} needs {needs}{price}. "
     said += f"{each}, so the demand can grow {growth(bill.headroom or 0)}."
     if not workload.slo:
-        said += " With no latency target that is flat out, and users may wait long."
+        said += " With no latency target, each copy runs at full load, so users may wait a long time."
     return said + (f" Do not rely on this bill: {doubt_of(supply)}." if supply.is_in_doubt else "")
 
 

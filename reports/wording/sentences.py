@@ -164,12 +164,12 @@ def of_break_even(verdict: Verdict, standings: Mapping[str, Standing], currency:
 
 def of_cheaper_load(standing: Standing, capacities: Sequence[Capacity]) -> str | None:
     own = (c for c in capacities if (c.entrant, c.workload) == (standing.entrant, standing.workload))
-    lower = [units.load(c.priced_at) for c in own if c.priced_at and c.priced_at != c.load]
+    lower = [c.priced_at for c in own if c.priced_at and c.priced_at != c.load]
     if not lower or not standing.load:
         return None
     return (
         f"In {len(lower)} of {standing.rounds} rounds {standing.entrant} was cheaper below its capacity, so its "
-        f"figures are from there ({', '.join(dict.fromkeys(lower))})."
+        f"figures are from there ({units.load(*sorted(lower))})."
     )
 
 
@@ -192,7 +192,7 @@ def load_of(standing: Standing) -> str | None:
     low, high = standing.bracket or standing.peaks_between or (float(f"{standing.load.value:.3g}"), None)
     open_ended = standing.bound == "at_least" and standing.at != "highest_load"
     if high:
-        return units.load(Load.of(standing.load_kind, high)).replace(" ", f" {units.level(low or 0)} to ", 1)
+        return units.load_range(standing.load_kind, low or 0, high)
     return units.load(Load.of(standing.load_kind, low or 0)) + (" or more" if open_ended else "")
 
 

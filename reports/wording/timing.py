@@ -67,7 +67,7 @@ def _of_lead(lead: Lead, summary: Summary) -> str:
         costs_alone = f"In them, {facts['decoding']}, and {facts['prefill']}."
         return f"The timing models do not account for {leader}'s lead over {other}. {costs_alone}"
     first, *more = lead.causes
-    opening = f"{leader}'s lead over {other}" if is_sure else f"{leader} is not surely ahead of {other}, but its edge"
+    opening = f"{leader}'s lead over {other}" if is_sure else f"{leader}'s unconfirmed lead over {other}"
     said = [f"{opening} comes {'mostly ' if more else ''}from {first}: {facts[first]}."]
     said += [f"Some comes from {cause}: {facts[cause]}." for cause in more]
     costs: dict[Cause, Span] = {"decoding": lead.iteration_ms, "prefill": lead.prefill_ms}
@@ -105,4 +105,4 @@ def _of_other_prompts(lead: Lead) -> list[str]:
     ]
     if changes:
         return [f"By this estimate, {other} would lead with prompts {' or '.join(changes)}."]
-    return [f"By this estimate, {leader} does not fall behind with prompts of {shortest:,} to {longest:,} tokens."]
+    return [f"By this estimate, {leader} stays level or ahead with prompts of {shortest:,} to {longest:,} tokens."]

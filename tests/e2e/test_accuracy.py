@@ -40,7 +40,7 @@ def test_faults_are_found_shown_and_regraded_from_the_folder(serve):
     assert deadheat("report out -o r.md").code == deadheat("report out -o r.json").code == 0
     assert strict_json("r.json") == summary
     for page in (html, Path("r.md").read_text(), " ".join(outcome.out.split())):
-        assert "rash cuts prompts in silence" in page
+        assert "rash silently cuts prompts" in page
         assert "beyond the 5-point margin" in page
 
     (questions := next(Path("out/accuracy").glob("questions-*"))).write_text("")

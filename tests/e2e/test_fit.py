@@ -50,10 +50,10 @@ def test_a_launch_that_would_not_start_is_warned_of(rehearse, hardware, engine, 
 @pytest.mark.parametrize(
     ("hardware", "engine", "said"),
     [
-        ('gpu = "L4"', "settings = { max_context = 4096 }", "at concurrency 64, some may wait"),
+        ('gpu = "L4"', "settings = { max_context = 4096 }", "at 64 users, some may wait"),
         ('gpu = "L4"', 'args = ["-q", "fp8", "--gpu-memory-utilization=0.8"]', "8.5 GiB for 8.03B parameters, in 80%"),
         ('gpu = "L4"\ngpus = [0, 1]', "", "2 × L4"),
-        ('gpu = "L4"\ngpus = [0, 1]', 'args = ["--data-parallel-size", "2"]', "No bandwidth share or fit"),
+        ('gpu = "L4"\ngpus = [0, 1]', 'args = ["--data-parallel-size", "2"]', "Bandwidth use and memory fit"),
         ('gpu = "Mine"\ngpu_memory_gib = 32', "", "1 × Mine (32 GiB)"),
         ('gpu = "H100"', "", "H100 is not a card that deadheat knows"),
         ("gpus = [0]", "", "name it with `gpu`"),

@@ -69,7 +69,7 @@ def test_a_signal_leaves_no_container(plan, name, docker_client, sent, during):
     # The signal is heeded even under nohup.
     child = spawn("run --out out", env=os.environ | LIVE, preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL))
     until(lambda: containers_of(docker_client, name))
-    while during == "a step" and "concurrency 1: measuring" not in child.stderr.readline():
+    while during == "a step" and "1 user: measuring" not in child.stderr.readline():
         assert child.poll() is None
     child.send_signal(sent)
     _, err = child.communicate(timeout=120)

@@ -346,7 +346,7 @@ def test_the_markdown_leads_with_the_largest_move_in_plain_words():
     markdown = render(compare(old, new))
     headline, lead, *_ = markdown.split("\n\n")
     assert headline == "# Regression"
-    assert "median time to first token at concurrency 4 rose from 85.0 ms to 300 ms (+253%)" in lead
+    assert "median time to first token at 4 users rose from 85.0 ms to 300 ms (+253%)" in lead
     assert r"| a: version | – | \<b\>2.0 |" in markdown
     assert "_" not in markdown
 

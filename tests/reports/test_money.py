@@ -9,6 +9,7 @@ import deadheat
 from deadheat.loadgen.common.lengths import Lengths
 from deadheat.reports.store.money import TokenPrices
 from deadheat.reports.store.summary import Check
+from deadheat.reports.wording.money import of_hosted
 from tests.doubles.curves import at_least, bracketed, never, race, step
 from tests.doubles.engine_model import Model
 from tests.doubles.model_recording import Shape, record_race
@@ -140,6 +141,14 @@ def test_the_break_even_is_where_a_search_over_demands_finds_it():
 def test_a_lower_bound_never_proves_an_api_cheaper_at_any_demand():
     summary = race({"a": [[step(10, kind="rate")]]}, entrants={"a": priced(100)}, hosted={"acme": ACME})
     assert (summary.hosted[0].break_even_requests_per_s, summary.hosted[0].reason_code) == (None, "cheaper_so_far")
+
+
+@pytest.mark.parametrize("has_price", [True, False])
+def test_only_an_entrant_with_no_price_is_asked_for_one(has_price):
+    rounds = {name: [[step(10, kind="rate")]] for name in ("a", "other")}
+    entrants = {"a": priced(100)} | ({"other": priced(100)} if has_price else {})
+    summary = race(rounds, entrants=entrants, hosted={"acme": ACME})
+    assert ("other a price" in of_hosted(summary.hosted[0], summary)) != has_price
 
 
 def test_an_entrant_with_no_price_might_cost_less_than_the_api():

@@ -13,10 +13,10 @@ from deadheat.reports.store.verdicts import Standing, Verdict
 from deadheat.reports.wording.sentences import load_of
 
 METHOD = (
-    "An entrant is one engine with one model and its settings. Its capacity is the most load at which it meets the "
-    "target, and its figures are from there. Each is an average over rounds, which run every entrant once. Under it "
-    "is its 95% interval, the range that the true figure is likely to lie in. ≥ and ≤ mark a figure that is only a "
-    "bound, as the engine may do better at a load that was not tried."
+    "An entrant is one engine with one model and its settings. Its capacity is the highest load at which it meets "
+    "the target, and its figures are taken at that load. Each figure is an average over rounds, and a round runs every "
+    "entrant once. Under a figure is its 95% interval, the range that the true value is likely to lie in. ≥ and ≤ mark "
+    "a figure that is only a bound, as the engine may do better at a load that was not tried."
 )
 _NO_FIGURE = {"none": "never met", "unknown": "not known"}
 

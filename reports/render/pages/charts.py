@@ -9,7 +9,7 @@ from typing import Any
 
 from deadheat.reports import units
 from deadheat.reports.metrics import LATENCIES, PERCENTILES, LatencyMetric, Metric, parse_targets
-from deadheat.reports.render.pages import breakdown, plain, results
+from deadheat.reports.render.pages import breakdown, results
 from deadheat.reports.render.pages.curves import Curves, Point
 from deadheat.reports.render.pages.table import Table
 from deadheat.reports.render.pages.text import printable
@@ -93,7 +93,7 @@ class Chart:
         doubts = point.doubts
         unsure = spread.unsure or bool(across and across.unsure)
         lines = [
-            f"{point.entrant} at {plain.load(point.load)}" + (f", {point.part}" if point.part else ""),
+            f"{point.entrant} at {units.load(point.load)}" + (f", {point.part}" if point.part else ""),
             *([f"{x.title}: {x.write(across.median)} {x.unit}"] if x and across else []),
             f"{y.title}: {y.write(spread.median)} {y.unit}",
             f"{y.write(spread.low)}–{y.write(spread.high)} over {spread.launches} launches"
@@ -173,7 +173,7 @@ def by_turn(curves: Curves) -> list[Chart]:
         return []
     shared = [load for load in at_load if len(entrants[load]) == most]
     load = max((load for load in shared if all(map(_met_targets, at_load[load]))), default=min(shared))
-    hint = f"Time to first token at {plain.load(load)}. Each turn sends the whole conversation again. Lower is better."
+    hint = f"Time to first token at {units.load(load)}. Each turn sends the whole conversation again. Lower is better."
     if curves.workload.fan_out > 1:
         hint += " The calls that a turn makes at once are counted together."
     turns = replace(curves, points=sorted(at_load[load], key=lambda point: point.turn or 0))

@@ -27,9 +27,9 @@ _SETTING_STATUS: dict[str, tuple[str, Tone | None]] = {
 }
 _USERS = {"staggered": "users start one after another", "waves": "users start together, in waves"}
 _STOPPED: dict[Stopped, str] = {
-    "decided": "another could not have changed the answer",
-    "budget": "another would not have fitted",
-    "rounds": "the plan allows no more",
+    "decided": "another round could not have changed the answer",
+    "budget": "another round would not have fitted",
+    "rounds": "the plan allows no more rounds",
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from deadheat.reports import units
 from deadheat.reports.render.pages import plain
 from deadheat.reports.render.pages.curves import Curves
 from deadheat.reports.render.pages.text import printable
@@ -75,7 +76,7 @@ def data(curves: Curves, steps: list[Step]) -> list[dict[str, Any]]:
 
 
 def _place(curves: Curves, step: Step) -> str:
-    return f"{plain.load(step.load)}, {curves.rounds.in_words(step)}"
+    return f"{units.load(step.load)}, {curves.rounds.in_words(step)}"
 
 
 def _too_few(step: Step, percentile: float) -> bool:

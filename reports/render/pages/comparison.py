@@ -125,8 +125,9 @@ def _rules(comparison: Comparison) -> str:
         for (latency, rise), names in percentiles.items()
     )
     return (
-        f"A regression is a loss beyond noise of over {_share(min(comparison.margin, comparison.tolerance))} in "
-        f"throughput or cost, {rises}, or a task's margin in accuracy. A pass must rule out a loss of over "
+        "A regression is a loss that noise cannot explain, and that is over "
+        f"{_share(min(comparison.margin, comparison.tolerance))} in throughput or cost, {rises}, or a task's margin "
+        "in accuracy. A pass must rule out a loss of over "
         f"{_share(comparison.tolerance)} in throughput or cost."
     )
 
@@ -140,7 +141,8 @@ def _subject(shift: Shift) -> str:
 
 
 def _where(shift: Shift) -> str:
-    return _PLACES.get(shift.where, shift.where)
+    load = units.load_from_id(shift.where)
+    return units.load(load) if load else _PLACES.get(shift.where, shift.where)
 
 
 def _figure(metric: str, briefly: bool = False) -> str:

@@ -9,8 +9,8 @@ from deadheat.reports.store.summary import Summary
 
 _METHOD = (
     "KL divergence is 0 for the same probabilities, and grows as they part. Engines list only their likeliest tokens, "
-    "so it is a lower bound. The interval is of that bound, over the passages. Any figure for the reference is "
-    "of its later rounds against its first, which is only noise. Fidelity does not change the verdict."
+    "so it is a lower bound. The interval is of that bound, over the passages. The reference's own figure "
+    "compares its later rounds with its first, so it shows the noise. Fidelity does not change the verdict."
 )
 _WHY_NONE: dict[NoFidelity, str] = {
     "no_probabilities": "too few of its replies held the model's own probabilities. Check that it offers raw text "

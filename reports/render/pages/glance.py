@@ -13,9 +13,10 @@ from deadheat.reports.render.pages.cost_chart import CostChart
 from deadheat.reports.render.pages.curves import Curves
 from deadheat.reports.render.pages.table import Tone
 from deadheat.reports.store.money import Bill
+from deadheat.reports.store.run import Workload
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.store.verdicts import Answer, Standing, Verdict
-from deadheat.reports.wording import headline, money
+from deadheat.reports.wording import headline, money, sentences
 from deadheat.reports.yardsticks import Yardstick
 
 _OUTCOMES: dict[str | None, tuple[str, Tone | None]] = {
@@ -48,7 +49,7 @@ class Glance:
     """A word or two, or nothing in a race of one."""
     tone: Tone | None
     terms: str
-    """The target and the traffic."""
+    """How to settle a lead that could be chance, and then the target and the traffic."""
     figures: list[KeyFigure]
     cautions: list[Caution]
     chart: CostChart
@@ -62,19 +63,33 @@ def glance(summary: Summary, curves: Curves) -> Glance:
     named = [standings[name] for name in found.entrants]
     verdict = _verdict_of(summary, found)
     outcome, tone = _OUTCOMES[verdict.outcome] if verdict else ("", None)
-    targets = headline.of_targets(parse_targets(workload.slo))
-    named_as = f" ({workload.name})" if len(summary.workloads) > 1 else ""
     tuned = tuning.headline(summary, found)
+    way_on = "" if tuned else _way_to_settle(summary, verdict)
     return Glance(
         sentence=tuned or found.headline,
         outcome="" if tuned else outcome,
         tone=tone,
-        terms=(f"Target: {targets}. " if targets else "There is no latency target. ")
-        + f"Traffic{named_as}: {workload.description}.",
+        terms=" ".join(filter(None, [way_on, *_terms(summary, workload)])),
         figures=_Figures(summary, workload.yardstick, named, verdict).all() if named else [],
         cautions=sorted(dict.fromkeys(_cautions(summary, found, curves)), key=_urgency),
         chart=CostChart(summary, curves),
     )
+
+
+def _way_to_settle(summary: Summary, verdict: Verdict | None) -> str:
+    """Any other verdict with no winner has its next step among the cautions."""
+    could_be_chance = verdict and verdict.outcome == "undecided" and verdict.reason_code == "within_noise"
+    return sentences.next_step(verdict, summary) if verdict and could_be_chance else ""
+
+
+def _terms(summary: Summary, workload: Workload) -> Iterator[str]:
+    targets = headline.of_targets(parse_targets(workload.slo))
+    yield f"Target: {targets}." if targets else "There is no latency target."
+    is_one_of_several = len(summary.workloads) > 1
+    if workload.description:
+        yield f"Traffic{f' ({workload.name})' if is_one_of_several else ''}: {workload.description}."
+    elif is_one_of_several:
+        yield f"Traffic: {workload.name}."
 
 
 def _cautions(summary: Summary, found: Answer, curves: Curves) -> Iterator[Caution]:
@@ -133,17 +148,17 @@ class _Figures:
         if not self.verdict:
             return [self._users(), self._capacity(), self._bill() or self._price()]
         if self.verdict.outcome == "invalid":  # A large figure would be quoted without its reason.
-            return [KeyFigure(label, "Not known") for label in (self._a_million, "Capacity", "The lead")]
+            return [KeyFigure(label, "Not known") for label in (self._cost_label, "Capacity", "The lead")]
         return [self._price(), self._capacity(), self._bill() or self._lead(self.verdict)]
 
     @property
-    def _a_million(self) -> str:
-        return f"A million {self.yardstick.token}s"
+    def _cost_label(self) -> str:
+        return f"Cost of a million {self.yardstick.token}s"
 
     def _price(self) -> KeyFigure:
         price = partial(units.money, currency=self.summary.currency)
         if next(each for each in self.summary.entrants if each.id == self.standings[0].entrant).is_priced:
-            return self._with_price_of_inputs(self._estimate(self._a_million, self.yardstick.cost, price, bound="≤"))
+            return self._with_price_of_inputs(self._estimate(self._cost_label, self.yardstick.cost, price, bound="≤"))
         field, unit = ("tokens_per_gpu_hour", "per GPU-hour")
         if not self.standings[0].tokens_per_gpu_hour:
             field, unit = ("tokens_per_hour", "an hour")
@@ -196,7 +211,8 @@ class _Figures:
         value = ("≥ " if verdict.lead_is_at_least else "") + units.percent(ahead.share)
         sure = _how_sure(ahead.interval, units.percent, "≥" if verdict.lead_is_at_least else "")
         rounds = f"over {verdict.rounds} round{'s' if verdict.rounds != 1 else ''} of the race"
-        label = "The lead" if verdict.winner else "The lead, which is no win"
+        why_no_win = "too small to matter" if verdict.outcome == "dead_heat" else "undecided"
+        label = "The lead" if verdict.winner else f"The lead ({why_no_win})"
         return KeyFigure(label, value, "cheaper" if ahead.is_saving else headline.more_tokens(verdict), [rounds, sure])
 
     def _bill(self) -> KeyFigure | None:

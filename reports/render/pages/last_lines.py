@@ -1,6 +1,6 @@
 """What a run ends with in the terminal: the answer and its price. The whole of each is printed further up."""
 
-import textwrap
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from deadheat.reports.yardsticks import YARDSTICKS
 WIDTH = 80
 
 _PRICES: dict[str, str] = {
-    **{yardstick.cost: f"A million {yardstick.token}s" for yardstick in YARDSTICKS.values()},
+    **{yardstick.cost: f"Cost of a million {yardstick.token}s" for yardstick in YARDSTICKS.values()},
     "tokens_per_gpu_hour": "Tokens per GPU-hour (no price was given)",
     "tokens_per_hour": "Tokens per hour (no price was given)",
 }
@@ -90,8 +90,15 @@ def _answers(summary: Summary, shown: Sequence[_Workload], rest: Sequence[_Workl
     answers = [
         Paragraph(named(each, f"{each.answer.headline} {_way_on(summary, each)}".strip()), "verdict") for each in shown
     ]
-    others = [Paragraph(_one_line("See above for ", ", ".join(each.in_a_word for each in rest) + "."))] if rest else []
-    return [*answers, *others]
+    return [*answers, Paragraph(_see_above(rest))] if rest else answers
+
+
+def _see_above(rest: Sequence[_Workload]) -> str:
+    return _first_that_fits(
+        f"See above for {', '.join(each.in_a_word for each in rest)}.",
+        f"See above for {', '.join(each.answer.workload for each in rest)}.",
+        f"See above for the other {f'{len(rest)} workloads' if rest[1:] else 'workload'}.",
+    )
 
 
 def _way_on(summary: Summary, workload: _Workload) -> str:
@@ -148,9 +155,14 @@ def _further_figure(workload: _Workload, price: Sequence[Paragraph]) -> Iterator
 def _cautions(texts: Sequence[str]) -> list[Paragraph]:
     if not (distinct := list(dict.fromkeys(texts))):
         return []
-    start = f"! {len(distinct)} cautions above. " if distinct[1:] else "! "
-    return [Paragraph(_one_line(start, distinct[0]), "warning")]
+    first, *more = distinct
+    opening = re.split(r": |\. | \(", first)[0].removesuffix(".")
+    read = f"See {len(distinct)} cautions above." if more else "See the caution above."
+    choices = [f"! {first} {read}" if more else f"! {first}"]
+    if " " in opening:  # A name alone is no sentence.
+        choices.append(f"! {opening}. {read}")
+    return [Paragraph(_first_that_fits(*choices, f"! {read}"), "warning")]
 
 
-def _one_line(start: str, text: str) -> str:
-    return textwrap.shorten(start + text, WIDTH, placeholder="… (above)")
+def _first_that_fits(*lines: str) -> str:
+    return next((line for line in lines if len(line) <= WIDTH), lines[-1])

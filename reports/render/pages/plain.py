@@ -3,9 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from deadheat.reports import units
-from deadheat.reports.units import Load
-
 FLAGS = {
     "few_samples": "Too few requests for the highest percentiles",
     "short_window": "Too few requests to trust the throughput",
@@ -46,13 +43,13 @@ CHECKS = {
     "same_fields": CheckWords("All got the same request options", "The entrants got different request options"),
     "samples": CheckWords("Enough requests to judge the targets", "Too few requests to judge the targets"),
     "client": CheckWords("The load generator kept up", FLAGS["client_limited"]),
-    "cache": CheckWords("No unasked help from a cache", FLAGS["cached_prompts"]),
+    "cache": CheckWords("No prompt came from a cache by accident", FLAGS["cached_prompts"]),
     "thinking": CheckWords("Reasoning was off, as asked", FLAGS["still_reasoning"]),
     "cap": CheckWords("Replies kept to their length limit", FLAGS["cap_ignored"]),
     "prompt": CheckWords("Prompts were read as sent", FLAGS["prompt_rewritten"]),
     "streaming": CheckWords("Tokens arrived as they were written", FLAGS["buffered"]),
     "token_counts": CheckWords("Token counts are exact", FLAGS["estimated_tokens"]),
-    "counted_inputs": CheckWords("The servers counted their inputs", "A cut input would not show"),
+    "counted_inputs": CheckWords("The servers counted their inputs", "It is not known whether long inputs were cut"),
     "chunks": CheckWords("All send tokens in pieces of one size", "Gaps between tokens cannot be compared"),
     "settings": CheckWords("Settings were as asked", "A setting was not as asked"),
     "speculation": CheckWords("The text suits speculative decoding", "Made-up text distorts speculative decoding"),
@@ -69,8 +66,10 @@ CHECKS = {
     "same_settings": CheckWords("The runs had the same settings", "The runs had different settings"),
     "same_driver": CheckWords("The runs had the same GPU driver", "The runs had different GPU drivers"),
     "same_machine": CheckWords("The runs had the same kind of machine", "The runs had different machines"),
-    "same_deadheat": CheckWords("The runs used one version of deadheat", "The runs used unlike versions of deadheat"),
-    "same_currency": CheckWords("The runs were priced in one currency", "The runs were priced in unlike currencies"),
+    "same_deadheat": CheckWords(
+        "The runs used one version of deadheat", "The runs used different versions of deadheat"
+    ),
+    "same_currency": CheckWords("The runs were priced in one currency", "The runs were priced in different currencies"),
     "same_questions": CheckWords("Accuracy was compared", "Accuracy was not compared across runs"),
 }
 
@@ -146,17 +145,6 @@ def terms_in(texts: Iterable[str]) -> str:
 
 def load_heading(kind: str) -> str:
     return {"concurrency": "Users", "rate": "Rate", "speed": "Replay speed"}.get(kind, "Load")
-
-
-def load(*loads: Load) -> str:
-    """16 users; or 1, 4 and 16 users, and a rate of 2.5/s."""
-    said = []
-    for kind in dict.fromkeys(each.kind for each in loads):
-        *lower, last = dict.fromkeys(units.level(each.level) for each in loads if each.kind == kind)
-        levels = f"{', '.join(lower)} and {last}" if lower else last
-        users = "1 user" if levels == "1" else f"{levels} users"
-        said.append({"rate": f"a rate of {levels}/s", "speed": f"{levels}× speed"}.get(kind, users))
-    return ", and ".join(said)
 
 
 def _spaced(code: str) -> str:

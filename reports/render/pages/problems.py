@@ -72,7 +72,7 @@ def _caveats(curves: Curves) -> list[Problem]:
         found.append(Problem("doubt", title, [FLAGS.get(flag, "A newer deadheat noted this."), *_where(steps)]))
     if points := [point for point in curves.points if point.left_out]:
         title = f"Some measurements were left out {_whose((point.entrant for point in points), curves.workload.name)}"
-        lines = [f"{point.entrant} at {plain.load(point.load)}: {', '.join(point.left_out)}" for point in points]
+        lines = [f"{point.entrant} at {units.load(point.load)}: {', '.join(point.left_out)}" for point in points]
         found.append(Problem("doubt", title, lines))
     return found
 
@@ -154,7 +154,7 @@ def _where(steps: list[Step]) -> list[str]:
 
 
 def _loads(steps: Iterable[Step]) -> str:
-    return plain.load(*(step.load for step in steps))
+    return units.load(*(step.load for step in steps))
 
 
 def _whose(entrants: Iterable[str], workload: str) -> str:

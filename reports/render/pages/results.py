@@ -29,12 +29,12 @@ _PATCHWORK = "Launches ran different loads, so a small difference between neighb
 EXTREMES = "Under a median are the lowest and highest launch."
 MARKS = f"{UNSURE} marks a percentile that rests on too few requests, and {units.MISSING} what was not measured."
 _INPUT_LENGTHS = (
-    "Prompt is the mean tokens in a whole request, as we sent it and as the server counted it, with any special "
+    "Prompt is the mean tokens in a whole request, as it was sent and as the server counted it, with any special "
     "tokens. A query counts once for each of its documents."
 )
 _LENGTHS = (
-    "Prompt and output are mean tokens per successful request: the prompt as we sent it and as the server "
-    "counted it, with its template; the output as we asked for it and as we got it."
+    "Prompt and output are mean tokens per successful request: the prompt as it was sent and as the server "
+    "counted it, with its template; the output as it was asked for and as it came."
 )
 LANDMARKS = (
     "The knee is the load with the most {product} for the time that a reply takes. Queues start where requests "
@@ -127,7 +127,7 @@ def curve(curves: Curves, metrics: Sequence[Metric]) -> Table[Point]:
 
 def landmarks(summary: Summary, curves: Curves) -> Table[Standing]:
     def load(found: Load | None) -> str:
-        return plain.load(found) if found else "not reached"
+        return units.load(found) if found else "not reached"
 
     columns: list[Column[Standing]] = [
         ENTRANT,
@@ -234,7 +234,7 @@ def _marked_load(curves: Curves) -> Column[Point]:
 def _step_place(curves: Curves) -> list[Column[Step]]:
     load: Column[Step] = Column(plain.load_heading(curves.load_kind), lambda step: units.level(step.load.level))
     if any(step.load.kind != curves.load_kind for step in curves.every_step):
-        load = words("Load", lambda step: plain.load(step.load))
+        load = words("Load", lambda step: units.load(step.load))
     purpose: Column[Step] = words("Why it ran", lambda step: _PURPOSES[step.role])
     return [
         words("Entrant", lambda step: entrant_cell(step.entrant)),

@@ -12,9 +12,9 @@ from deadheat.reports.store.summary import Summary
 _MOST_ROWS = 12
 """A longer table is for looking up: the page folds it, and the answer and the terminal leave it out."""
 _FRONTIER = (
-    "A setup is on the frontier unless another's means are as good on cost, E2E latency, energy and accuracy at once, "
-    "and better on one. ≥ and ≤ mark a figure that is only a bound. A setup whose capacity lies beyond the loads "
-    "tried is never bettered; with no targets, setups are compared at those loads."
+    "A setup is on the frontier unless another is, on average, as good on cost, E2E latency, energy and accuracy at "
+    "once, and better on one. ≥ and ≤ mark a figure that is only a bound. A setup whose capacity lies beyond the loads "
+    "tried stays on the frontier, as it may do better. With no targets, setups are compared at the loads tried."
 )
 
 
@@ -93,7 +93,8 @@ def _notes(summary: Summary, study: Study) -> list[Paragraph]:
 def _method(study: Study) -> str:
     loads = "; ".join(f"{workload}: {units.load(load)}" for workload, load in study.loads.items())
     return (
-        "A change, all else being equal, with its 95% interval and the factor's share of the variance within "
-        "workloads. With no effect, the interval lies within the margin. Throughput is at capacity or, with no "
-        f"targets, at its peak. Latency and energy per token are at one load for all ({loads})."
+        "Each row is the effect of one change with all else equal, its 95% interval, and how much of the variance "
+        "within workloads that factor explains. A change has no effect if its whole interval lies within the margin. "
+        "Throughput is at capacity or, with no targets, at its peak. Latency and energy per token are at one load "
+        f"for all ({loads})."
     )

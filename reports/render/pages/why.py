@@ -111,7 +111,7 @@ def spikes(curves: Curves) -> Table[Step]:
     )
     columns: list[Column[Step]] = [
         ENTRANT,
-        words("Load", lambda step: plain.load(step.load)),
+        words("Load", lambda step: units.load(step.load)),
         Column("Round", curves.rounds.briefly),
         *([slowest] if curves.yardstick.streams else []),
         Column("Refused", lambda step: _count(step.spike.refused if step.spike else None)),

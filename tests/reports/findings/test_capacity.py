@@ -66,7 +66,7 @@ def test_a_lower_load_that_is_cheaper_is_used_and_named():
     assert (found.load, found.priced_at) == ({"concurrency": 20}, {"concurrency": 8})
     assert (found.tokens_per_hour, summary.standings[0].load.value) == (1200 * 3600, pytest.approx(8))
     assert summary.answers[0].details == [
-        "In 2 of 2 rounds a was cheaper below its capacity, so its figures are from there (concurrency 8)."
+        "In 2 of 2 rounds a was cheaper below its capacity, so its figures are from there (8 users)."
     ]
     assert capacity(step(8, 1005), *bracketed(1)[0]).priced_at == {"concurrency": 20}
 

@@ -57,8 +57,7 @@ def test_an_invalid_verdict_has_no_figures_and_says_why_and_what_to_do():
     verdict = verdict_of({}, flagged("gpu_shared"))
     assert (verdict.outcome, verdict.ratio, verdict.interval, verdict.break_even_share) == ("invalid", None, None, None)
     assert verdict.sentence == (
-        "No verdict between a and b: another process used the GPU beside b at concurrency 16. Free the GPU, and race "
-        "again."
+        "No verdict between a and b: another process used the GPU beside b at 16 users. Free the GPU, and race again."
     )
 
 

@@ -10,7 +10,7 @@ from tests.doubles.replay import refused, steady, summarize
 
 AHEAD, LEVEL = (1.3, 1.32, 1.28, 1.3), (1, 1, 1, 1)
 TARGET = "at TTFT p95 ≤ 500 ms"
-AT = f"{TARGET} (a at concurrency 20, b at concurrency 20)"
+AT = f"{TARGET} (a at 20 users, b at 20 users)"
 
 
 def two(a=AHEAD, b=LEVEL, **more):
@@ -50,7 +50,7 @@ def test_the_ratio_is_first_over_second_whoever_wins():
 def test_the_faster_loses_at_twice_the_price_and_breaks_even_where_it_is_told():
     summary = two(entrants=priced(4, 2))
     assert said(summary)[2] == (
-        f"b is cheaper {TARGET} (b at concurrency 20, a at concurrency 20): it costs 35% less per output token "
+        f"b is cheaper {TARGET} (b at 20 users, a at 20 users): it costs 35% less per output token "
         "than a (95% interval 34% to 36%, 4 rounds). A million output tokens cost 0.855 on a and 0.556 on b."
     )
     even = summary.verdicts[0].break_even_price_per_hour
@@ -121,7 +121,7 @@ def test_only_rounds_that_both_finished_are_paired():
 
 def test_a_lower_bound_can_win_but_never_lose_or_tie():
     assert said(race({"a": at_least(*AHEAD), "b": bracketed(*LEVEL)}))[2] == (
-        f"a wins {TARGET} (a at concurrency 64 or more, b at concurrency 20): it serves at least 30% more tokens "
+        f"a wins {TARGET} (a at 64 users or more, b at 20 users): it serves at least 30% more tokens "
         "per GPU-hour than b (95% interval 27% to 33%, 4 rounds)."
     )
     for other in (bracketed(*AHEAD), bracketed(*LEVEL), at_least(*AHEAD)):
@@ -131,7 +131,7 @@ def test_a_lower_bound_can_win_but_never_lose_or_tie():
 
 def test_never_meeting_the_targets_loses_without_a_ratio():
     summary = race({"a": never(2), "b": bracketed(1, 1)})
-    sentence = f"b beats a in all 2 rounds {TARGET} (b at concurrency 20): for a, no load met the targets."
+    sentence = f"b beats a in all 2 rounds {TARGET} (b at 20 users): for a, no load met the targets."
     assert (*said(summary), summary.verdicts[0].ratio) == ("winner", "b", sentence, None)
     assert coded(race({"a": never(2), "b": never(2)})) == ("undecided", None, "never_met")
     wavering = race({"a": never(1) + bracketed(1), "b": bracketed(9, 9)})
@@ -189,8 +189,8 @@ def test_a_target_that_was_not_searched_for_gives_only_brackets():
     assert said(two(searched=False)) == (
         "winner",
         "a",
-        f"a beats b in all 4 rounds {TARGET} (a at concurrency 16 to 24, b at concurrency 16 to 24): capacity at "
-        "these targets was not searched for, but the brackets do not overlap.",
+        f"a beats b in all 4 rounds {TARGET} (a at 16 to 24 users, b at 16 to 24 users): capacity at "
+        "these targets was not searched for, but the ranges in which it could lie do not overlap.",
     )
     assert race({"a": bracketed(9, 9), "b": at_least(1, 1)}, searched=False).verdicts[0].winner is None
 
@@ -200,7 +200,7 @@ def test_a_race_of_one_and_its_bill():
     (answer,) = race({"a": bracketed(0.99, 1, 1.01, kind="rate")}, entrants=machine, peak_requests_per_s=25).answers
     assert answer.sentence == (
         "a serves 1.78M tokens per GPU-hour (95% interval 1.74M to 1.82M, 3 rounds), at 1.01 per million output "
-        f"tokens, {TARGET} (a at rate 19.6/s)."
+        f"tokens, {TARGET} (a at a rate of 19.6/s)."
     )
     assert answer.details == [
         "For a peak of 25 requests a second, a needs 6 GPUs, for 7,884 a month. "
@@ -217,7 +217,7 @@ def test_a_crossover_must_hold_in_more_than_one_round():
     def crossover(a, b):
         return race({"a": a, "b": b}).verdicts[0].crossover
 
-    sentence = "a answers sooner at low load and b at high load; they cross near concurrency 16."
+    sentence = "a answers sooner at low load and b at high load; they cross near 16 users."
     assert crossover([curve(100, 800), curve(100, 800)], [curve(200, 400), curve(200, 400)]) == sentence
     assert crossover([curve(100, 800), curve(100, 390)], [curve(200, 400), curve(200, 400)]) is None
     assert crossover([curve(100, 800) + curve(100, 800)], [curve(200, 400)]) is None
@@ -234,4 +234,4 @@ def test_an_engine_that_refuses_two_in_five_does_not_lead():
 def test_peaks_at_different_loads_are_given_as_those_loads():
     rates = {(1, 2): 100, (1, 4): 90, (2, 2): 90, (2, 4): 100}
     steps = [summaries.step("a", load, round, rate=rate) for (round, load), rate in rates.items()]
-    assert "(a at concurrency 2 to 4)" in conclude(summaries.summary(steps)).answers[0].sentence
+    assert "(a at 2 to 4 users)" in conclude(summaries.summary(steps)).answers[0].sentence

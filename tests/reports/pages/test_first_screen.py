@@ -128,6 +128,15 @@ def test_another_workload_with_the_same_leader_and_no_winner_is_flagged(won):
     assert sum(answer.headline in each.text for each in found.cautions) == 1
 
 
+def test_a_lead_that_could_be_chance_says_how_many_rounds_would_settle_it(won):
+    close = replace(won.verdicts[0], outcome="undecided", winner=None, reason_code="within_noise", rounds_needed=17)
+    assert "17 rounds" in at_a_glance(replace(won, verdicts=[close])).terms
+
+
+def test_traffic_with_no_description_gets_no_empty_label(won):
+    assert "Traffic" not in at_a_glance(replace(won, workloads=[replace(won.workloads[0], description="")])).terms
+
+
 def test_an_invalid_verdict_has_no_large_figure_to_quote(won):
     invalid = replace(won, verdicts=[replace(won.verdicts[0], outcome="invalid", winner=None)])
     found = at_a_glance(invalid)

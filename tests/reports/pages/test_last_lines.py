@@ -76,6 +76,13 @@ def test_every_workload_is_named_and_the_first_is_priced(count):
     assert price(run.standings[0]) in said
 
 
+def test_workloads_and_cautions_that_do_not_fit_are_counted_and_never_cut_short():
+    run = in_full(race(loads=(16, 256), workloads=[f"long-prompts-{n}" for n in range(9)]))
+    run.answers[0].cautions = [f"Their models differ: {'one has this, ' * 9}.", "So do their prices."]
+    said = ending(run)
+    assert ("8 workloads" in said, "! Their models differ." in said, "…" in said) == (True, True, False)
+
+
 def test_a_sweep_ends_with_its_best_setup_and_that_ones_price():
     run = studies.studied(studies.sweep({"a": ["off", "on"]}, lambda swept, _: 1.5 if swept["a"] == "on" else 1))
     said = ending(run)

@@ -108,7 +108,7 @@ def test_prices_change_the_order_and_the_overlaps(show):
     found = ask(page, TARGET)
     assert (found["ranked"], found["overlaps"]) == (["a", "b", "c"], [["a", "b"]])
     expect(page.locator(".what-if tbody tr").first.locator("td")).to_have_text(
-        ["a", "concurrency 10 to 12", "8.33 to 10.0", "360k to 432k"]
+        ["a", "10 to 12 users", "8.33 to 10.0", "360k to 432k"]
     )
     found = ask(page, TARGET, [1, 3.6, 7.2])
     assert (found["ranked"], found["overlaps"]) == (["c", "a", "b"], [])
@@ -131,7 +131,7 @@ def test_the_runs_own_targets_give_its_own_figures_and_reset_gives_them_back(sho
     page.get_by_label("Price per GPU-hour").fill("5")
     expect(first).to_contain_text(units.quantity(2 * cost.value))
     page.get_by_label("TTFT target").fill("599")
-    expect(first).to_contain_text("concurrency 64 to 256")
+    expect(first).to_contain_text("64 to 256 users")
     page.get_by_label("Price per GPU-hour").fill("0")
     expect(page.get_by_label("Price per GPU-hour")).to_have_attribute("aria-invalid", "true")
     expect(first).to_have_count(0)

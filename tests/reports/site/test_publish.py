@@ -154,7 +154,8 @@ def test_adding_to_an_earlier_releases_site_leaves_its_pages_and_its_plotly():
 
 
 @pytest.mark.parametrize(
-    "text", ["rate 2.5/s", "Qwen/Qwen2.5-7B", "POST /v1/chat/completions", "ghcr.io/org/tgi:3.3.7", "vllm==1.9.0.1"]
+    "text",
+    ["a rate of 2.5/s", "Qwen/Qwen2.5-7B", "POST /v1/chat/completions", "ghcr.io/org/tgi:3.3.7", "vllm==1.9.0.1"],
 )
 def test_what_is_no_place_stays(text):
     assert Places(finished_run("run", {"a": [10]}).read()).hide(text) == text

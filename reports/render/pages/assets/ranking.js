@@ -8,6 +8,10 @@ const least = (items, by) => most(items, (item) => -by(item));
 const [byLevel, byThroughput] = [(step) => step.level, (step) => step.perHour];
 const around = (middle, steps) => steps.filter(({ level }) => Math.max(level / middle.level, middle.level / level) <= SAME_LOAD);
 
+// "10 users" and "12 users" make "10 to 12 users".
+const LEVEL = /\d[\d.,]*/;
+const loadRange = (from, to) => to.load.replace(LEVEL, (level) => `${from.load.match(LEVEL)[0]} to ${level}`);
+
 // Nothing, for a step that did not measure a target's metric.
 function atTargets(step, slo) {
   if (!step.keepsUp) return [{ ...step, met: false, sure: true }];
@@ -47,9 +51,9 @@ function rangeAt(entrant, slo) {
   const allows = (step) => (step.fewErrors && step.perHour > top.perHour ? step.perHour : (top.perHour * step.level) / top.level);
   const lowerBound = !next.length || next.some((step) => step.closedByUs);
   const [worst, roomiest] = [least(floor, byThroughput), most(next, allows)];
-  const upTo = lowerBound ? "or more" : `to ${roomiest.load.split(" ")[1]}`;
+  const span = (from) => (lowerBound ? `${from.load} or more` : loadRange(from, roomiest));
   return {
-    load: worst ? `${worst.load} ${upTo}` : `${top.load} in some launches`,
+    load: worst ? span(worst) : `${top.load} in some launches`,
     low: worst?.perHour ?? 0,
     high: lowerBound ? null : Math.max(allows(roomiest), ...met.map(byThroughput)),
     ...doubtsOf([...floor, top, ...next, firstStop ?? top], { lowerBound, launchesDisagree: agreed.length < met.length }),

@@ -35,14 +35,14 @@ function sentences({ asRun, measure, rows, ranked, overlaps }) {
   if (ranked.length < 2) return [ranked.length ? `Only ${ranked[0]} has a figure at these targets.` : "No entrant has a figure at these targets."];
   const pairs = overlaps.length > MOST_PAIRS_NAMED ? `${overlaps.length} pairs` : overlaps.map(listed).join(", and for ");
   return [
-    `By arithmetic, which is no verdict, ${ORDERS[measure]}: ${ranked.join(", ")}.`,
+    `In order, ${ORDERS[measure]}: ${ranked.join(", ")}. This is arithmetic, not a verdict.`,
     overlaps.length ? `The ranges overlap for ${pairs}, so that order could be the other way round.` : "The ranges do not overlap.",
   ];
 }
 
 function cautions({ asRun, rows }) {
   const doubted = rows.filter((row) => doubtsAbout(row).length).map((row) => row.name);
-  return doubted.length && !asRun ? [`Mind the notes on ${listed(doubted)}.`] : [];
+  return doubted.length && !asRun ? [`Read the notes on ${listed(doubted)}.`] : [];
 }
 
 function billsTable({ bills, hosted, demand }, swatchOf, money) {
@@ -69,7 +69,7 @@ function billSentences({ bills, hosted, sameCost, unbilled }) {
   const byEstimate = (holds) => (holds ? ", by an estimate of what a copy serves" : "");
   const ofHosted = ({ name, breakEven, staysCheaperFrom, entrant, reason, isEstimate, hasMissed }) => {
     const missed = hasMissed ? ` But ${name} met these targets at no load.` : "";
-    if (reason === "no_rival") return `A break-even against ${name} takes an entrant with a price and a sound capacity at these targets.${missed}`;
+    if (reason === "no_rival") return `To find a break-even against ${name}, an entrant needs a price and a reliable capacity at these targets.${missed}`;
     const where = reason === "always_cheaper" ? "at any demand" : "at every load that a copy is known to serve";
     if (reason) return `${name} costs less than self-hosting ${where}${byEstimate(isEstimate)}.${missed}`;
     const again = staysCheaperFrom > breakEven ? ` Just after a copy is added it costs more again, up to ${number(staysCheaperFrom)} a second.` : "";
