@@ -31,7 +31,7 @@ def given_in(value: Any) -> object:
     """Each API wraps a picture in objects of its own, and so does the datasets library."""
     while isinstance(value, dict):
         if value.get("file_id"):
-            raise Unusable("a picture that is stored with a hosted API")
+            raise Unusable("a picture that only its host holds")
         value = next((value[name] for name in _INSIDE if value.get(name)), None)
     return value
 

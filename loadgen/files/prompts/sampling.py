@@ -54,7 +54,7 @@ def sampling_of(fields: Fields, *, is_request: bool) -> Sampling:
     if "top_logprobs" in options and fields.take("logprobs"):
         options["logprobs"] = True
     if fields.find("previous_response_id"):
-        raise Unusable("a history that is stored with a hosted API")
+        raise Unusable("a history that only its host holds")
     if is_request or fields.record.get("messages"):
         _refuse_several_replies(fields)
     if is_request:

@@ -54,6 +54,8 @@ CHECKS = {
     "settings": CheckWords("Settings were as asked", "A setting was not as asked"),
     "speculation": CheckWords("The text suits speculative decoding", "Made-up text distorts speculative decoding"),
     "same_kind": CheckWords("The hardware was the same in every round", "The hardware changed between rounds"),
+    "same_node": CheckWords("All ran on one node", "The entrants ran on different nodes"),
+    "no_tunnel": CheckWords("The pods were reached directly", "A pod was timed through a port-forward"),
     "gpu_count": CheckWords("Every GPU was counted", "Some GPUs may not have been counted"),
     "prices": CheckWords("All have a price", "A price is missing"),
     "own_server": CheckWords("Each had a server to itself", "Entrants shared a server"),

@@ -212,7 +212,7 @@ def test_named_columns_keep_a_conversation_whole(sent):
         ({"messages": [said("user", "a"), said("assistant", "b")], "question": "c"}, "`question` could be the next"),
         ({"prompt": "Classify this.", "reference_contexts": [REPORT]}, "`reference_contexts` holds more"),
         ({"question": "Why?", "article": f"{REPORT} no", "answer": "no"}, "`article` holds more"),
-        ({"body": {"input": "u", "previous_response_id": "r1"}}, "stored with a hosted API"),
+        ({"body": {"input": "u", "previous_response_id": "r1"}}, "only its host"),
         ({"body": {"prompt": "u", "n": 4}}, "several replies"),
         ({"question": "What is this?", "audio": "cat.wav"}, "other than text"),
         ({"conversations": [{"from": "gpt", "value": "a"}], "system": "s"}, "no user turn"),
