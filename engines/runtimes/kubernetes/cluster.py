@@ -57,7 +57,8 @@ def current_context() -> Context:
     """As kubectl would choose it."""
     require_client()
     paths = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
-    files = [str(path.absolute()) for path in (Path(each).expanduser() for each in paths) if path.is_file()]
+    with _loading():
+        files = [str(path.absolute()) for path in (Path(each).expanduser() for each in paths) if path.is_file()]
     if not files:
         if os.environ.get("KUBERNETES_SERVICE_HOST") and _OWN_NAMESPACE.exists():
             return Context(None, "this pod's service account", _OWN_NAMESPACE.read_text().strip())
@@ -101,7 +102,14 @@ class Cluster:
     def ask(self, what: str, method: str, resource: str, body: Any = None, **query: Any) -> Json:
         """`what` completes "Kubernetes could not". `resource` is as in "pods/NAME", in our namespace."""
         with self.explained(what):
-            answer: Json = json.loads(self.open(what, method, resource, body, **query).data)
+            data = self.open(what, method, resource, body, **query).data
+        try:
+            answer: Json = json.loads(data)
+        except ValueError:
+            raise ClusterError(
+                f"Kubernetes could not {what}: the answer is not JSON, and may be a gateway's page. "
+                f"Log in to {self.context.name} again, and check it with `kubectl get pods`."
+            ) from None
         return answer
 
     def open(self, what: str, method: str, resource: str, body: Any = None, **query: Any) -> Any:

@@ -3,6 +3,8 @@
 import re
 import socket
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -66,6 +68,33 @@ def test_a_cluster_that_is_missing_broken_or_down_is_one_problem(monkeypatch):
         assert (outcome.code, outcome.out.count("problem:"), printed(outcome)["kind"]) == (1, 1, "Pod")
         assert words in outcome.out
         assert "31415" not in outcome.out + outcome.err
+
+
+def test_a_kubeconfig_that_cannot_be_reached_is_one_problem(monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", "x" * 300)  # It fails as a closed folder does, and for root too.
+    outcome = dry_run()
+    assert (outcome.code, outcome.out.count("problem:"), printed(outcome)["kind"]) == (1, 1, "Pod")
+
+
+def test_a_gateway_that_answers_with_its_login_page_is_one_problem(monkeypatch):
+    class LoginPage(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n<html>Log in</html>")
+
+    monkeypatch.setenv("KUBECONFIG", "config")
+    with HTTPServer(("127.0.0.1", 0), LoginPage) as gateway:
+        threading.Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()
+        Path("config").write_text(
+            f"clusters: [{{name: c, cluster: {{server: 'http://127.0.0.1:{gateway.server_port}'}}}}]\n"
+            "contexts: [{name: x, context: {cluster: c}}]\ncurrent-context: x\nusers: []"
+        )
+        try:
+            outcome = dry_run()
+        finally:
+            gateway.shutdown()
+    assert (outcome.code, outcome.out.count("problem:"), printed(outcome)["kind"]) == (1, 1, "Pod")
+    assert "JSON" in outcome.out
 
 
 def test_no_secret_is_printed_and_only_the_download_is_told_of_the_token(monkeypatch):
