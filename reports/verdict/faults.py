@@ -74,7 +74,9 @@ def unrankable(by_run: Mapping[str, Side]) -> Reason | None:
     # Tokens per GPU-hour already allows for how many there are of one card.
     same_card = first.entrant.gpu and first.entrant.gpu == second.entrant.gpu
     priced = first.entrant.is_priced and second.entrant.is_priced
-    return None if first.hardware == second.hardware or same_card or priced else Reason("needs_prices")
+    found = [_cards_found(side) for side in (first, second)]
+    same_hardware = first.hardware == second.hardware and not (all(found) and found[0] != found[1])
+    return None if same_hardware or same_card or priced else Reason("needs_prices")
 
 
 def unequal_terms(first: Side, second: Side) -> Reason | None:
@@ -92,6 +94,11 @@ def unequal_terms(first: Side, second: Side) -> Reason | None:
 
 def faults_of(side: Side) -> list[Fault]:
     return [*_of_launches(side), *_of_steps(side)]
+
+
+def _cards_found(side: Side) -> set[str]:
+    """What its pods were given, which is known even if the plan names no card."""
+    return {str(launch.facts["gpu"]) for launch in side.launches if "gpu" in launch.facts}
 
 
 def _other_nodes(first: Side, second: Side) -> Reason | None:

@@ -6,6 +6,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -14,6 +15,8 @@ from deadheat.engines.runtimes.kubernetes import status
 from deadheat.engines.runtimes.kubernetes.cluster import PERMISSIONS
 from deadheat.reports.fairness.nodes import node_for
 from deadheat.reports.store.run import Entrant, Launch
+from deadheat.reports.verdict.faults import unrankable
+from deadheat.reports.verdict.side import Side
 from tests.doubles import tokenizers
 from tests.doubles.command import race
 from tests.doubles.nvml import Card
@@ -156,6 +159,17 @@ def test_a_launch_follows_those_that_could_share_its_node():
     entrants = [entrant("a", "H100"), entrant("b", "H100 SXM"), entrant("c", "L4"), entrant("d", None, None)]
     launches = [Launch(id="0", entrant="b", round=1), Launch(id="1", entrant="a", round=1, node="n1")]
     assert [node_for(each, entrants, launches) for each in entrants] == ["n1", "n1", None, None]
+
+
+def test_runs_whose_pods_got_unlike_cards_are_not_ranked_though_no_plan_names_one():
+    def side(card):
+        entrant = Entrant(id="vllm", adapter="vllm", runtime="kubernetes", gpu_count=1)
+        launches = [Launch(id="0", entrant="vllm", round=1, facts={"gpu": card})]
+        summary = SimpleNamespace(provisional=False, host=None)
+        return Side(summary=summary, workload=None, entrant=entrant, launches=launches, capacities=[], deciding=[])
+
+    assert unrankable({"a": side("NVIDIA L4"), "b": side("NVIDIA L4")}) is None
+    assert unrankable({"a": side("NVIDIA H100"), "b": side("NVIDIA L4")}).code == "needs_prices"
 
 
 def test_an_eviction_and_a_refusal_by_the_node_are_told_from_a_removal():
