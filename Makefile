@@ -16,7 +16,7 @@ test: lint ## Everything but the longest races, Ray and the real engines
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 test-long: .venv/.installed ## Whole races and simulations, against doubles
-	$(BIN)/pytest -q -n 2 -m long
+	$(BIN)/pytest -q -n 3 --dist worksteal -m long
 
 test-cluster: .venv/.installed ## Races on a Ray cluster on this machine
 	$(BIN)/pytest -q -m cluster

@@ -113,7 +113,8 @@ def test_a_command_works(line, serve):
     line = re.sub(r"http://127.0.0.1:800\d", lambda _: serve().url, line)
     briefly = " --bare --rounds 1 --requests 2" + " --output-tokens 2" * ("--trace" not in words)
     outcome = deadheat(line + briefly * (name == "run"))
-    assert outcome.code == (4 if name == "predict" else 0), outcome.err  # That folder is too small to predict from.
+    # That folder is too small to predict from, or to gate a tail on.
+    assert outcome.code == (4 if name == "predict" or "--fail-on" in words else 0), outcome.err
 
 
 def test_commands_flags_and_make_targets_that_are_mentioned_exist():

@@ -156,6 +156,7 @@ def test_the_exit_code_is_1_if_most_requests_fail_and_4_if_no_load_meets_the_tar
     assert deadheat(f"run --url {slow.url} {QUICK} --requests 6 --slo ttft_p50_ms=1 --out slow").code == 4
 
 
+@pytest.mark.long
 def test_a_budget_is_not_spent_on_a_race_whose_rival_keeps_failing(serve, undisturbed):
     async def refusing_later(exchange):
         await (exchange.reply(400, {}) if Path("out/summary.json").exists() else exchange.stream())

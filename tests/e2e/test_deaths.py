@@ -77,6 +77,7 @@ def fate(launch, step):
 DIED = ("failed", True, "failed")
 
 
+@pytest.mark.long
 def test_a_paused_container_stalls_its_step_and_keeps_its_launch(name, engine_image, docker_client):
     def pause():
         container = containers_of(docker_client, name)[0]["Id"]

@@ -283,6 +283,7 @@ def test_an_interrupt_while_the_last_report_is_written_does_not_leave_an_earlier
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.long
 def test_an_interrupted_run_keeps_its_steps_and_resumes(serve, sent):
     async def stall_in_step_three(exchange):
         await (exchange.hang() if exchange.number == 9 else exchange.stream())

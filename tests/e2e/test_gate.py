@@ -40,6 +40,7 @@ def gate(line):
     return code, regressed or {shift["reason_code"] for shift in found["primary"]} - {None}
 
 
+@pytest.mark.long
 def test_an_unchanged_server_passes_and_a_slower_first_token_fails(serve):
     server = serve(paced(0.085))
     race("old", {"a": server})

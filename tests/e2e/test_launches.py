@@ -36,6 +36,7 @@ def plan(engine_image, tmp_path, monkeypatch):
     return plan
 
 
+@pytest.mark.long
 def test_one_engine_dying_does_not_cost_the_others(plan, name, docker_client):
     engines = {f"{name}-dead": 'env = { DOUBLE_DIE = "unknown option" }', name: "", f"{name}-b": ""}
     outcome = race(plan(engines, rounds=2), "--bare")
@@ -63,6 +64,7 @@ def test_an_engines_secrets_reach_it_and_nothing_else(plan, name, monkeypatch):
 @pytest.mark.parametrize(
     ("sent", "during"), [(signal.SIGINT, "a step"), (signal.SIGTERM, "start-up"), (signal.SIGHUP, "a step")]
 )
+@pytest.mark.long
 def test_a_signal_leaves_no_container(plan, name, docker_client, sent, during):
     stalls = "env = { DOUBLE_NEVER_READY = 1 }" if during == "start-up" else ""
     Path("benchmarks.toml").write_text(plan({name: stalls}, "concurrency = 1\nseconds = 100"))
@@ -102,6 +104,7 @@ def test_no_docker_is_explained_and_costs_only_the_engines_that_need_it(plan, na
     assert (dry.code, dry.out.count("docker run"), "problem:" in dry.out) == (1, 1, True)
 
 
+@pytest.mark.long
 def test_a_race_stops_when_one_of_two_cannot_start_and_a_resume_takes_it_mended(plan, name):
     broken = {name: "", f"{name}-dead": 'env = { DOUBLE_DIE = "no driver" }'}
     stopped = race(plan(broken, rounds=2), "--bare")

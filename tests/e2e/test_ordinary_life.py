@@ -39,6 +39,7 @@ def plan_for(server, **workload):
 
 
 @pytest.mark.parametrize("who", ["parent", "worker", "both"])
+@pytest.mark.long
 def test_a_paused_step_is_run_again_and_the_pause_costs_nothing(serve, who):
     server = serve(paced)
     run = spawn(f"run --url {server.url} {SMALL} --requests 12 --timeout 1.5 --out out")
@@ -241,6 +242,7 @@ def test_clean_removes_only_what_is_surely_a_killed_runs_prompts(monkeypatch, tm
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "ascii"])
+@pytest.mark.long
 def test_a_race_prints_in_any_locale_and_saves_utf8(serve, encoding):
     Path("benchmarks.toml").write_text(
         f'rounds = 1\n[engines."東→"]\nurl = "{serve().url}"\n[workloads.w]\nconcurrency = 2\nrequests = 4\n'
@@ -293,6 +295,7 @@ def test_terminal_escapes_from_a_plan_are_spelled_out(more, code):
 
 
 @pytest.mark.parametrize("opened", [os.pipe, pty.openpty])
+@pytest.mark.long
 def test_a_closed_pipe_or_terminal_is_an_interrupt(serve, opened):
     closed = threading.Event()
 

@@ -51,6 +51,7 @@ def plan(engine_environment, tmp_path, monkeypatch):
     return plan
 
 
+@pytest.mark.long
 def test_a_sweep_runs_what_can_be_expressed_in_shuffled_order_and_resumes(plan):
     text = plan('sweep = { max_sequences = [4, 8, 16], kv_dtype = ["fp8", "q8_0"] }\n[engines.tgi]', rounds=2)
     outcome = race(text, "--engine vllm --bare")
@@ -128,6 +129,7 @@ def test_the_example_study_is_forty_entrants_and_survives_being_written(tmp_path
     assert load_plan(tmp_path / "copy.toml").model_dump(exclude={"engines"}) == study.model_dump(exclude={"engines"})
 
 
+@pytest.mark.long
 def test_tune_survives_running_out_of_memory_and_races_the_winner_against_the_plans_own(plan, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_hush")
     plan("tune = { max_sequences = [64, 8] }")
@@ -159,6 +161,7 @@ def test_a_plan_that_could_not_be_written_is_refused_before_the_search(plan):
     assert (outcome.code, "Could not write" in outcome.err, Path("out").exists()) == (2, True, False), outcome.err
 
 
+@pytest.mark.long
 def test_every_engine_has_the_same_budget(plan):
     plan('[engines.b]\nadapter = "vllm"\nenvironment = "env"')
     assert deadheat("tune --launches 2 --out out --no-race").out.count("2 of 2 launches") == 2

@@ -128,7 +128,7 @@ def test_a_broken_file_stops_the_run_before_anything_is_sent(run):
 def test_every_preset_can_be_run_and_is_in_the_manual(run, preset):
     outcome = run(f'preset = "{preset}"', "--dry-run")
     assert outcome.code == 0
-    assert f"| `{preset}` |" in (Path(__file__).parents[2] / "docs/reference/plan.md").read_text()
+    assert f"- `{preset}`: " in (Path(__file__).parents[2] / "docs/reference/plan.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -210,6 +210,7 @@ def test_a_shared_prefix_takes_no_room_in_each_sequence():
     assert (round(apart.per_iteration("sequences")), sharing.per_iteration("sequences") > 15) == (2, True)
 
 
+@pytest.mark.long
 def test_long_conversations_are_played_until_the_engine_has_filled(raced):
     (found,) = deadheat.predict(
         raced, turns=2, think_s=3000, prompt_tokens=100, rate=0.5, slo={"e2e_p50_ms": 1}

@@ -58,6 +58,7 @@ def test_a_quicker_kernel_in_the_engine_model_is_recovered_and_an_idle_factor_ha
         assert found["kernel"].share_of_variance > 0.8 > 0.02 > found["cache"].share_of_variance
 
 
+@pytest.mark.long
 def test_intervals_hold_when_one_launchs_luck_is_in_every_workload():
     runs = (sweep({"a": SWITCH}, gain("a", 1), workloads="vwxyz", rounds=4, noise=0.1, seed=n) for n in range(200))
     outcomes = [effects(made)["a"].outcome for made in runs]

@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.doubles.studies import studied, sweep
@@ -54,6 +55,7 @@ def test_a_hockey_stick_is_one_line_through_every_load(show):
     assert (drawn(ttft, "x"), drawn(ttft), drawn(ttft, "mode")) == ([[*waits]], [[*waits.values()]], ["lines+markers"])
 
 
+@pytest.mark.long
 def test_the_switch_and_the_legend_redraw_the_charts(show):
     page = show(summary([step("a", ttft=50, unsure_percentiles=["p99"]), step("b", ttft=70)]))
     ttft, hourly, itl, *_ = unfold(page).locator(CHARTS).all()
@@ -71,6 +73,7 @@ def test_the_switch_and_the_legend_redraw_the_charts(show):
     assert drawn(ttft) == [[210]]
 
 
+@pytest.mark.long
 def test_a_chosen_step_is_charted_tabled_and_saved(show):
     run = in_full(race(loads=(1, 4), rounds=2))
     ours, theirs = (each for each in run.steps if (each.round, each.load) == (2, {"concurrency": 1}))
@@ -94,6 +97,7 @@ def test_a_chosen_step_is_charted_tabled_and_saved(show):
     assert drawn(waterfall.locator(".plot"), "base")[0] == theirs.waterfall.start_s
 
 
+@pytest.mark.long
 def test_printing_draws_the_charts_that_were_never_scrolled_to(show):
     page = show(in_full(race(loads=(1, 4), rounds=2)), color_scheme="dark")
     page.wait_for_function("() => document.querySelector('#cold-start .plot').view")
@@ -131,6 +135,7 @@ def test_with_no_data_there_are_no_charts(show):
     expect(page.locator("h2")).to_have_text(["The answer", "The curves", "Was it fair?", "Run it again"])
 
 
+@pytest.mark.long
 def test_a_sweeps_frontier_and_effects_are_charted_and_no_label_hides_another(show):
     factors = {"kernel": ["a", "b", HOSTILE], "cache": ["off", "on"], "idle": ["off", "on"]}
     run = studied(sweep(factors, lambda swept, _: 1.3 if swept["cache"] == "on" else 1, rounds=3, noise=0.03))

@@ -114,6 +114,7 @@ def test_prices_change_the_order_and_the_overlaps(show):
     assert (found["ranked"], found["overlaps"]) == (["c", "a", "b"], [])
 
 
+@pytest.mark.long
 def test_a_race_with_a_budget_is_pooled_over_its_launches(show):
     run = budgeted_race()
     by_place = {(each.load.level, each.round): each.output_tokens_per_s for each in run.steps if each.entrant == "vllm"}
@@ -167,6 +168,7 @@ def test_what_the_run_held_against_an_entrant_stays_on_the_page(show):
         ({"gpu_count": None, "gpu_count_assumed": True}, {"gpu_count_assumed": True}, "server", [None, None]),
     ],
 )
+@pytest.mark.long
 def test_only_like_cards_share_a_price_or_an_order_without_one(show, first, second, measure, per_gpu):
     run = in_full(race(loads=(1, 4), rounds=1), price=None)
     run.entrants = [replace(run.entrants[0], **first), replace(run.entrants[1], **second)]
@@ -216,6 +218,7 @@ def test_the_forms_bills_are_those_of_the_report(show):
         expect(page.locator(".bills")).to_contain_text(units.money(run.bills[0].monthly, "USD"))
 
 
+@pytest.mark.long
 def test_the_address_keeps_the_form(show, browser):
     page = opened(show, money_race())
     plain = page.url

@@ -62,6 +62,7 @@ def test_the_keyboard_sorts_and_filters_it(browser, index):
     expect(titles(page)).to_have_count(4)
 
 
+@pytest.mark.long
 def test_a_runs_page_draws_with_the_sites_one_plotly(browser, index):
     page, requests = browser.new_page(offline=True), []
     page.on("request", lambda request: requests.append(request.url))

@@ -190,6 +190,7 @@ def test_a_damaged_run_publishes_nothing():
     assert not Path("site").exists()
 
 
+@pytest.mark.long
 def test_from_disk_the_history_joins_only_like_with_like(browser):
     changes = [{"version": "0.10"}, {"version": "0.9"}, {"gpu": "A100"}, {"workload": {"digest": "x"}}]
     changes.append({"version": f"2 {HOSTILE}", "gpu": None, "model": HOSTILE})
