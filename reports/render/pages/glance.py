@@ -226,7 +226,7 @@ class _Figures:
             return None
         label = f"{'Estimate' if bill.is_estimate else 'The bill'} for {bill.requests_per_s:,g} requests/s"
         bound, ends = "≤ " if bill.is_at_most else "", money.range_needed(bill)
-        needs = [f"{money.hardware_needed(bill)} on {bill.entrant}" + (f" (it could be {ends})" if ends else "")]
+        needs = [f"{money.hardware_needed(bill)} on {bill.entrant}" + (f", but it could be {ends}" if ends else "")]
         notes = [
             *(needs if bill.replicas else []),
             *self._other_bills(bill, [bills.get(rival.entrant) for rival in rivals]),
