@@ -88,6 +88,10 @@ def sequence_cap(case: Case) -> Finding | None:
         asked *= case.workload.batch or 1  # An engine runs each input as a request of its own.
         if cap < _FULL * (case.setting("max_sequences") or 0) or cap > 0.8 * asked:  # Prefill alone queues a few.
             continue
+        # Every request waits for the pass in hand to end, which is a large share of a short reply's life.
+        share_waiting = (server.waiting_mean or 0) / (asked * replicas)
+        if step.output_tokens and share_waiting < 2 * step.requests.ok / step.output_tokens:
+            continue
         # With no figure for the cache, only the setting itself tells a cap from a full cache.
         if case.setting("max_sequences") == cap if cache is None else cache < 0.9 and not server.preemptions:
             wanted = cap + round((server.waiting_max or 0) / replicas or cap)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
+from msgspec.structs import replace
 
 from deadheat import Plan
 from deadheat.prepare.estimate import forecast
@@ -141,7 +142,7 @@ def lengths(step):
 
 
 @pytest.mark.long
-def test_they_have_other_lengths_and_change_nothing_in_the_summary():
+def test_they_have_other_lengths_and_change_nothing_but_the_timing_models():
     summary, steps = race(launched_plan()).summary, timing_steps()
     for name in ("quick", "slow"):
         own = [(s["round"], s["status"], s["load"]["concurrency"], lengths(s)) for s in steps if s["entrant"] == name]
@@ -150,11 +151,15 @@ def test_they_have_other_lengths_and_change_nothing_in_the_summary():
 
     folder = RunFolder(Path("out"))
     run = folder.read()
-    with_them = Analysis(folder, run).summary()
+
+    def measured():
+        return replace(Analysis(folder, run).summary(), timing_models=[], timing_doubts=[], time_spent=[], leads=[])
+
+    with_them = measured()
     Path("out", steps[0]["recording"]).unlink()
-    assert Analysis(folder, run).summary() == with_them
+    assert measured() == with_them
     run.steps = [step for step in run.steps if step.role != "timing"]
-    assert Analysis(folder, run).summary() == with_them
+    assert measured() == with_them
     assert deadheat("run --out out --resume").summary["launches"] == summary["launches"]
 
 

@@ -335,3 +335,10 @@ def test_a_ramp_shows_whether_the_engine_kept_up(last_ttft_ms, bound):
     rows = [steady(2, 50 if index < 10 else last_ttft_ms, 10, start_ms=100 * index, index=index) for index in range(20)]
     summary = summarize({"a": rows}, load={"rate": 10}, phases={"low": (0, 1), "high": (1, 2)})
     assert summary.peaks[0].bound == bound
+
+
+@pytest.mark.parametrize(("waiting", "is_capped"), [(7, False), (20, True)])
+def test_the_wait_for_a_pass_to_end_is_no_cap_on_sequences(waiting, is_capped):
+    readings = server(running_max=44, waiting_mean=waiting, waiting_max=waiting, kv_cache_max=0.1)
+    short_replies = {"server": readings, "output_tokens": 8 * RUN.steps[0].requests.ok}
+    assert ("max_sequences" in {finding.rule for finding in diagnose(race(top=short_replies))}) == is_capped

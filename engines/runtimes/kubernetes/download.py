@@ -1,11 +1,13 @@
 """The step before the engine, which fills the model cache in the layout of the hub's own. Only it gets the token."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from urllib.parse import quote
 
 from deadheat.engines.common.cache import hub_repo_dir
 from deadheat.engines.model.hub import Download, Snapshot
+from deadheat.loadgen.common.harmless import MASK
 
 IMAGE = "buildpack-deps:bookworm-curl"
 """Any image with sh and curl will do."""
@@ -47,3 +49,8 @@ def script(snapshots: Mapping[Download, Snapshot]) -> str:
             commands.append(["fetch", url, f"{folder(download)}/snapshots/{snapshot.commit}/{name}"])
         commands.append(["note", snapshot.commit, f"{folder(download)}/refs/{download.revision}"])
     return _FUNCTIONS + "".join(f"{shlex.join(command)}\n" for command in commands)
+
+
+def without_logins(script: str) -> str:
+    """For a command that is saved. A mirror's address in HF_ENDPOINT may hold a password."""
+    return re.sub(r"://[^/\s]+@", f"://{MASK}@", script)

@@ -62,6 +62,7 @@ class Pod(Runtime):
 
         repos = ", ".join(each.repo for each in recipe.downloads)
         script = download.script(self._snapshots) if self._snapshots else f"echo A race downloads {repos} here."
+        script = download.without_logins(script)
         shown = replace(self.spec, pod=manifest.screened(self.spec.pod, masked))
         pod = {"apiVersion": "v1", "kind": "Pod"} | manifest.manifest(shown, recipe, self._stem, script).pod
         then = (shlex.join(["kubectl", "exec", self._stem, "-c", ENGINE, "--", *command]) for command in recipe.then)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from deadheat.engines.runtimes.kubernetes import status
+from deadheat.engines.runtimes.kubernetes import download, status
 from deadheat.engines.runtimes.kubernetes.cluster import PERMISSIONS
 from deadheat.reports.fairness.nodes import node_for
 from deadheat.reports.store.run import Entrant, Launch
@@ -185,3 +185,8 @@ def test_the_example_role_allows_what_is_checked_for_and_no_more():
     (role,) = (each for each in yaml.safe_load_all((EXAMPLE / "access.yaml").read_text()) if each["kind"] == "Role")
     allowed = {(verb, *rule["resources"], *rule["apiGroups"]) for rule in role["rules"] for verb in rule["verbs"]}
     assert allowed == set(PERMISSIONS)
+
+
+def test_a_password_in_a_mirrors_address_is_not_saved():
+    shown = download.without_logins("fetch https://me:p@ss@mirror.example/org/model/resolve/abc/config.json /hub/a@b")
+    assert shown == "fetch https://***@mirror.example/org/model/resolve/abc/config.json /hub/a@b"
