@@ -340,5 +340,5 @@ def test_a_ramp_shows_whether_the_engine_kept_up(last_ttft_ms, bound):
 @pytest.mark.parametrize(("waiting", "is_capped"), [(7, False), (20, True)])
 def test_the_wait_for_a_pass_to_end_is_no_cap_on_sequences(waiting, is_capped):
     readings = server(running_max=44, waiting_mean=waiting, waiting_max=waiting, kv_cache_max=0.1)
-    short_replies = {"server": readings, "output_tokens": 8 * RUN.steps[0].requests.ok}
+    short_replies = readings | {"output_tokens": 8 * RUN.steps[0].requests.ok}
     assert ("max_sequences" in {finding.rule for finding in diagnose(race(top=short_replies))}) == is_capped
