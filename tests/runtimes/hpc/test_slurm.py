@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,7 @@ def test_a_race_keeps_to_its_job_saves_itself_and_goes_on_when_queued_again(subm
     slurm("scancel", "--batch", "--signal=USR1", job)  # As before the time limit, which is a minute at the least.
     until(lambda: job_fact(job, "JobState") == "PENDING")
     assert launches() == ["ok", "interrupted"]
+    time.sleep(2)  # Slurm refuses a start in the same second as the job's last end.
     slurm("scontrol", "update", f"JobId={job}", "StartTime=now")  # Slurm would wait two minutes.
     until(lambda: job_fact(job, "JobState") in ("COMPLETED", "FAILED"), seconds=120)
 
