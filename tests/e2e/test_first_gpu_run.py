@@ -12,7 +12,7 @@ import psutil
 import pytest
 from pynvml import NVML_ERROR_GPU_IS_LOST, NVML_ERROR_NO_PERMISSION, NVML_ERROR_NOT_SUPPORTED
 
-from deadheat.engines.runtimes import ownership, process
+from deadheat.engines.runtimes import ownership, session
 from deadheat.plan.file import load_plan
 from deadheat.prepare.estimate import forecast
 from deadheat.prepare.prepared_race import PreparedRace
@@ -137,7 +137,7 @@ def test_what_an_orphan_holds_is_not_held_against_the_race(on, show_gpus, monkey
     def remove_orphans(is_gone):
         return [f"process of {alive.pop()}"] if is_gone(owner) else []
 
-    monkeypatch.setattr(process, "remove_orphans", remove_orphans)
+    monkeypatch.setattr(session, "remove_orphans", remove_orphans)
     outcome = on(busy)
     assert (outcome.code, alive, "every check" in outcome.out) == (0, [owner], False)
     assert "KV cache: about 56.0 GiB" in outcome.out
