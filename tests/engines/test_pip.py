@@ -21,7 +21,7 @@ from deadheat.engines.common.cache import cache_dir
 from deadheat.engines.common.spec import EngineError, EngineSpec
 from deadheat.engines.launch.lifecycle import check_machine
 from deadheat.engines.launch.preview import example_recipe, preview
-from deadheat.engines.runtimes import pip, process
+from deadheat.engines.runtimes import pip, session
 from deadheat.engines.runtimes.pip import PipEnvironment
 from deadheat.plan.engine import EnginePlan
 from tests.doubles.containers import unavailable
@@ -200,7 +200,7 @@ def test_an_install_that_is_cut_short_is_never_used_and_the_next_one_works(index
     assert not environment.is_installed()
     if number == signal.SIGINT:
         assert left_behind() == []
-        assert process.remove_orphans(lambda owner: f" {run.pid} " in owner) == []
+        assert session.remove_orphans(lambda owner: f" {run.pid} " in owner) == []
         released.set()
     said = []
     environment.provide(lambda line: (said.append(line), released.set()))
