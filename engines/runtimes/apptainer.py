@@ -9,7 +9,7 @@ from pathlib import Path
 from deadheat.engines.common.disk import Need
 from deadheat.engines.common.spec import EngineError, EngineSpec
 from deadheat.engines.runtimes import ownership, sif
-from deadheat.engines.runtimes.base import Fetched, Recipe, followed_by
+from deadheat.engines.runtimes.base import Fetched, Recipe, container_problems, followed_by
 from deadheat.engines.runtimes.log import EngineLog
 from deadheat.engines.runtimes.mounts import Mount, fetch_models, hub_variables, make_folders, mounts
 from deadheat.engines.runtimes.session import Session, assignments
@@ -36,8 +36,7 @@ class Apptainer(Session):
         return f"mkdir -p {shlex.quote(_own_tmp(recipe))}; {followed_by(shown(self._engine_argv(recipe)), then)}"
 
     def plan_problems(self, recipe: Recipe) -> Iterator[str]:
-        if not recipe.image:
-            yield "This adapter has no image of its own. Name one with `image`."
+        return container_problems(self.spec, recipe)
 
     def machine_problems(self, recipe: Recipe) -> Iterator[str]:
         if not shutil.which("apptainer"):

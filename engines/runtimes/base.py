@@ -1,6 +1,7 @@
 """What every runtime does, and how each makes sure that nothing is left running."""
 
 import os
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,9 @@ from deadheat.engines.common.spec import EngineSpec, Site
 from deadheat.engines.model import hub
 from deadheat.engines.runtimes.log import EngineLog
 from deadheat.engines.runtimes.ports import LOOPBACK
+
+_SHM_SIZE = "8g"  # A ceiling, not a reservation. Docker's own 64 MB is too little for sharded engines.
+_SIZE = re.compile(r"([1-9]\d*) ?([kmg])(?:i?b)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +178,19 @@ class Runtime(ABC):
 
 def followed_by(start: str, commands: Sequence[str]) -> str:
     return f"{start} & sleep 5; {' && '.join(commands)}; wait" if commands else start
+
+
+def shm_size(spec: EngineSpec) -> str | None:
+    """A container's shared memory, in the form "8g". None if the plan's is not a size."""
+    size = _SIZE.fullmatch(spec.shm_size or _SHM_SIZE)
+    return f"{size[1]}{size[2].lower()}" if size else None
+
+
+def container_problems(spec: EngineSpec, recipe: Recipe) -> Iterator[str]:
+    if not recipe.image:
+        yield "This adapter has no image of its own. Name one with `image`."
+    if not shm_size(spec):
+        yield f'shm_size {spec.shm_size!r} is not a size. Write it like "16g".'
 
 
 def missing_cores(cpus: Sequence[int]) -> Iterator[str]:

@@ -14,7 +14,15 @@ from deadheat.engines.common.interrupts import uninterrupted
 from deadheat.engines.common.spec import IMAGE_FILES, EngineError, EngineSpec
 from deadheat.engines.gpu.devices import describe, in_slurm_job
 from deadheat.engines.runtimes import daemon, ownership
-from deadheat.engines.runtimes.base import Fetched, Recipe, Runtime, followed_by, missing_cores
+from deadheat.engines.runtimes.base import (
+    Fetched,
+    Recipe,
+    Runtime,
+    container_problems,
+    followed_by,
+    missing_cores,
+    shm_size,
+)
 from deadheat.engines.runtimes.daemon import Daemon, NoDaemon, connect, explained
 from deadheat.engines.runtimes.log import EngineLog
 from deadheat.engines.runtimes.mounts import fetch_models, hub_variables, make_folders, mounts
@@ -28,8 +36,6 @@ if TYPE_CHECKING:
 
 OWNER_LABEL = "deadheat.owner"
 
-_SHM_SIZE = "8g"  # A ceiling, not a reservation. Docker's own 64 MB is too little for sharded engines.
-_SIZE = re.compile(r"([1-9]\d*) ?([kmg])(?:i?b)?", re.IGNORECASE)
 _MTU = "com.docker.network.driver.mtu"
 _MOST_OPEN_FILES = 524_288  # What systemd allows a service, and so what a rootless daemon can pass on.
 
@@ -44,8 +50,7 @@ class Container(Runtime):
         self._name = f"{self._stem}-{secrets.token_hex(4)}"
         self._asked: Daemon | None = None
         self._started_at: str | None = None
-        size = _SIZE.fullmatch(spec.shm_size or _SHM_SIZE)
-        self._shm_size = f"{size[1]}{size[2].lower()}" if size else None
+        self._shm_size = shm_size(spec)
 
     def command_line(self, recipe: Recipe) -> str:
         port = recipe.site.port
@@ -69,12 +74,9 @@ class Container(Runtime):
         return followed_by(shlex.join([*words, recipe.image or "IMAGE", *_command(recipe)]), then)
 
     def plan_problems(self, recipe: Recipe) -> Iterator[str]:
-        if not recipe.image:
-            yield "This adapter has no image of its own. Name one with `image`."
-        elif recipe.image.endswith(IMAGE_FILES):
+        yield from container_problems(self.spec, recipe)
+        if recipe.image and recipe.image.endswith(IMAGE_FILES):
             yield f'Docker cannot start the file {recipe.image}. Set runtime = "apptainer", or give an image\'s name.'
-        if not self._shm_size:
-            yield f'shm_size {self.spec.shm_size!r} is not a size. Write it like "16g".'
 
     def machine_problems(self, recipe: Recipe) -> Iterator[str]:
         try:

@@ -31,8 +31,13 @@ def fetch_models(
     if not (model := recipe.model_download):
         return Fetched(was_present, None) if snapshots else None
     commit = facts["model_commit"] = snapshots[model].commit
-    folder = f"{_HUB_CACHE}/{hub_repo_dir(model.repo).name}/snapshots/{commit}"
+    folder = f"{hub_folder(model)}/snapshots/{commit}"
     return Fetched.of_model(model, folder, snapshots[model].files, was_present=was_present)
+
+
+def hub_folder(download: hub.Download) -> str:
+    """Where a container finds the model."""
+    return f"{_HUB_CACHE}/{hub_repo_dir(download.repo).name}"
 
 
 def hub_variables(recipe: Recipe) -> dict[str, str]:
@@ -67,6 +72,8 @@ def mounts(recipe: Recipe) -> list[Mount]:
 
 def _hub_folders(recipe: Recipe) -> list[Mount]:
     """Not a repository's whole folder: that may list files that we left out, and the hub client would miss them."""
-    folders = (hub_repo_dir(download.repo) for download in recipe.downloads)
-    parts = ("refs", "snapshots", "blobs")
-    return [Mount(folder / part, f"{_HUB_CACHE}/{folder.name}/{part}", "ro") for folder in folders for part in parts]
+    return [
+        Mount(hub_repo_dir(download.repo) / part, f"{hub_folder(download)}/{part}", "ro")
+        for download in recipe.downloads
+        for part in ("refs", "snapshots", "blobs")
+    ]

@@ -5,14 +5,12 @@ import shlex
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from deadheat.engines.common.cache import hub_repo_dir
 from deadheat.engines.model.hub import Download, Snapshot
+from deadheat.engines.runtimes.mounts import hub_folder
 from deadheat.loadgen.common.harmless import MASK
 
 IMAGE = "buildpack-deps:bookworm-curl"
 """Any image with sh and curl will do."""
-HUB_HOME = "/deadheat"
-HUB_CACHE = f"{HUB_HOME}/hub"
 FETCHING = "fetching "
 """Opens a line of the step's log for each file that was not in the cache."""
 
@@ -35,10 +33,6 @@ note() {{ mkdir -p "${{2%/*}}"; printf %s "$1" > "$2"; }}
 """
 
 
-def folder(download: Download) -> str:
-    return f"{HUB_CACHE}/{hub_repo_dir(download.repo).name}"
-
-
 def script(snapshots: Mapping[Download, Snapshot]) -> str:
     from huggingface_hub import constants
 
@@ -46,8 +40,8 @@ def script(snapshots: Mapping[Download, Snapshot]) -> str:
     for download, snapshot in snapshots.items():
         for name in snapshot.files:
             url = f"{constants.ENDPOINT}/{download.repo}/resolve/{snapshot.commit}/{quote(name)}"
-            commands.append(["fetch", url, f"{folder(download)}/snapshots/{snapshot.commit}/{name}"])
-        commands.append(["note", snapshot.commit, f"{folder(download)}/refs/{download.revision}"])
+            commands.append(["fetch", url, f"{hub_folder(download)}/snapshots/{snapshot.commit}/{name}"])
+        commands.append(["note", snapshot.commit, f"{hub_folder(download)}/refs/{download.revision}"])
     return _FUNCTIONS + "".join(f"{shlex.join(command)}\n" for command in commands)
 
 

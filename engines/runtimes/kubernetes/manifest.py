@@ -1,14 +1,14 @@
 """The pod of one launch. What may be secret is named in it, and kept in a Secret."""
 
 import copy
-import re
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from deadheat.engines.common.spec import EngineSpec
-from deadheat.engines.runtimes.base import Recipe
+from deadheat.engines.runtimes.base import Recipe, shm_size
 from deadheat.engines.runtimes.kubernetes import download
 from deadheat.engines.runtimes.kubernetes.cluster import Json
+from deadheat.engines.runtimes.mounts import hub_folder, hub_variables
 from deadheat.loadgen.common.harmless import MASK, Hide, masked, screen, screen_args
 
 ENGINE, DOWNLOAD, CACHE = "engine", "download", "cache"
@@ -17,7 +17,6 @@ CLAIM = "deadheat-cache"
 GPU = "nvidia.com/gpu"
 TOKEN_KEY = "hub-token"
 
-_SIZE = re.compile(r"([1-9]\d*) ?([kmg])(?:i?b)?", re.IGNORECASE)
 _LEFT_ALONE = {  # A proxy would be timed with the engine, and an autoscaler would move it in the middle of a step.
     "sidecar.istio.io/inject": "false",
     "linkerd.io/inject": "disabled",
@@ -32,9 +31,9 @@ class Manifest(NamedTuple):
     """What the Secret of the same name must hold for the engine."""
 
 
-def shm_size(spec: EngineSpec) -> str | None:
-    size = _SIZE.fullmatch(spec.shm_size or "8g")
-    return f"{size[1]}{size[2].upper()}i" if size else None
+def shm_quantity(spec: EngineSpec) -> str | None:
+    size = shm_size(spec)
+    return size and f"{size.upper()}i"
 
 
 def manifest(spec: EngineSpec, recipe: Recipe, name: str, download_script: str) -> Manifest:
@@ -58,7 +57,7 @@ def manifest(spec: EngineSpec, recipe: Recipe, name: str, download_script: str) 
             "containers": [engine],
             "volumes": [
                 {"name": CACHE, "persistentVolumeClaim": {"claimName": CLAIM}},
-                {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shm_size(spec)}},
+                {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shm_quantity(spec)}},
             ],
         },
     }
@@ -97,10 +96,7 @@ def named(items: list[Json], name: str) -> Json:
 def _engine(spec: EngineSpec, recipe: Recipe, secret: str) -> tuple[Json, dict[str, str]]:
     """Whoever may list pods can read one, so it holds no more of the plan's `args` and `env` than a report does."""
     variables = {} if spec.gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}  # Or a CUDA image may get every GPU.
-    if recipe.downloads:
-        variables |= dict.fromkeys(("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), download.HUB_CACHE)
-        variables |= {"HF_HOME": download.HUB_HOME, "HF_HUB_OFFLINE": "1"}
-    variables |= recipe.env
+    variables |= hub_variables(recipe) | recipe.env
     private = {name for name, value in spec.env.items() if screen(value, masked) != value}
     private |= {name for name, value in variables.items() if MASK in value}
     private_args = set(spec.args).difference(screen_args(spec.args, masked))
@@ -133,7 +129,7 @@ def _engine(spec: EngineSpec, recipe: Recipe, secret: str) -> tuple[Json, dict[s
 
 
 def _hub_mounts(recipe: Recipe, *, read_only: bool) -> list[Json]:
-    folders = dict.fromkeys(map(download.folder, recipe.downloads))
+    folders = dict.fromkeys(map(hub_folder, recipe.downloads))
     return [
         {"name": CACHE, "mountPath": folder, "subPath": f"hub/{PurePosixPath(folder).name}", "readOnly": read_only}
         for folder in folders

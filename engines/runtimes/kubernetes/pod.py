@@ -14,7 +14,7 @@ from deadheat.engines.common.disk import Need
 from deadheat.engines.common.interrupts import uninterrupted
 from deadheat.engines.common.spec import EngineError, EngineSpec
 from deadheat.engines.model import hub
-from deadheat.engines.runtimes.base import Fetched, Placed, Recipe, Runtime
+from deadheat.engines.runtimes.base import Fetched, Placed, Recipe, Runtime, container_problems
 from deadheat.engines.runtimes.kubernetes import download, manifest, output, status
 from deadheat.engines.runtimes.kubernetes.arrival import Arrival
 from deadheat.engines.runtimes.kubernetes.cluster import (
@@ -29,6 +29,7 @@ from deadheat.engines.runtimes.kubernetes.job import LEASE_S, Job, as_job
 from deadheat.engines.runtimes.kubernetes.manifest import CACHE, ENGINE, named
 from deadheat.engines.runtimes.kubernetes.tunnel import Tunnel
 from deadheat.engines.runtimes.log import EngineLog, plain_text
+from deadheat.engines.runtimes.mounts import hub_folder
 from deadheat.loadgen.common.harmless import masked
 
 _LOOK_EVERY_S = 0.25
@@ -70,10 +71,7 @@ class Pod(Runtime):
         return "\n".join([f"kubectl create -f - <<'EOF'\n{text}EOF", *then])
 
     def plan_problems(self, recipe: Recipe) -> Iterator[str]:
-        if not recipe.image:
-            yield "This adapter has no image of its own. Name one with `image`."
-        if not manifest.shm_size(self.spec):
-            yield f'shm_size {self.spec.shm_size!r} is not a size. Write it like "16g".'
+        yield from container_problems(self.spec, recipe)
         if self.spec.cpus:
             yield "A pod cannot be pinned to cores. Remove `engine_cpus`, and give its container a cpu limit in `pod`."
         mounts = named(self.spec.pod.get("spec", {}).get("containers") or [], ENGINE).get("volumeMounts") or []
@@ -110,7 +108,7 @@ class Pod(Runtime):
             return None
         snapshot = self._snapshots[model]
         self.facts["model_commit"] = snapshot.commit
-        folder = f"{download.folder(model)}/snapshots/{snapshot.commit}"
+        folder = f"{hub_folder(model)}/snapshots/{snapshot.commit}"
         return Fetched.of_model(model, folder, snapshot.files, was_present=False)
 
     def place(self, recipe: Recipe, on_status: Callable[[str], None]) -> Placed:
@@ -137,7 +135,7 @@ class Pod(Runtime):
         elif ":" in self.host:
             self.host = f"[{self.host}]"
         self.facts |= {"node": str(self.node), "network": "pod" if cluster.is_inside else "port-forward"}
-        self.facts["shm_size"] = str(manifest.shm_size(self.spec))
+        self.facts["shm_size"] = str(manifest.shm_quantity(self.spec))
         self.warnings += [] if cluster.is_inside else [_TUNNEL_WARNING]
         if self.spec.gpus:
             self._name_gpus()
