@@ -35,15 +35,10 @@ def find_workload(summary: Summary, name: str | None) -> Workload:
 def answer(summary: Summary, question: Question, sample_of: Callable[[Step], Sample]) -> Predictions:
     if summary.provisional:
         raise InputError("This race has not ended, so it has no timing models. Finish it with `deadheat run --resume`.")
-    if question.workload.fan_out > 1:
+    if unmodelled := question.workload.unmodelled:
         raise InputError(
-            f"The workload {question.workload.name} has fan_out, and a timing model plays one call at a time. "
-            "Measure the other traffic with `deadheat run`."
-        )
-    if question.workload.pictures:
-        raise InputError(
-            f"Workload {question.workload.name} has pictures, and a timing model has no cost for those. "
-            "Race the traffic that you want to know about."
+            f"The workload {question.workload.name} has {unmodelled}, and a timing model plays only text, one call "
+            "at a time. Measure the other traffic with `deadheat run`."
         )
     command, plan_table = measuring_race(summary, question)
     found = Predictions(

@@ -49,7 +49,7 @@ def plan_timing(
         return None
     if workloads[0].demand.work != "generate" or workloads[0].content.pictures:  # The model is one of text alone.
         return None
-    if all(workload.record.fan_out > 1 for workload in workloads):  # No model would be asked about them.
+    if all(workload.record.unmodelled for workload in workloads):  # No model would be asked about them.
         return None
     room, first = min(map(_room, started)), workloads[0].content
     prompt, output = round(first.prompts.mean), round(first.outputs.mean)

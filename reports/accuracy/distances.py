@@ -56,15 +56,14 @@ def between_scores(requests: Sequence[tuple[Numbers, Numbers]]) -> ScoreDistance
     is_hidden = differs & are_near & (is_tie & (blurs > 0) & (blurs + _CLEAR_LEAD >= leads[::-1])).any(axis=0)
     is_clear = (is_tie | (leads > _CLEAR_LEAD)).all(axis=0)
     return ScoreDistance(
-        largest_gap=_largest_gap(ours, theirs),
+        largest_gap=_largest_gap(ours, theirs, *logits),
         same_order=None if is_hidden.all() else float(1 - differs[~is_hidden].mean()),
         clear_swaps=int((differs & is_clear & ~is_hidden).sum()),
     )
 
 
-def _largest_gap(ours: Numbers, theirs: Numbers) -> float:
+def _largest_gap(ours: Numbers, theirs: Numbers, first: _Logits, second: _Logits) -> float:
     """No API says whether its scores went through a sigmoid, so the reading that brings them closest is taken."""
-    first, second = _as_logits(ours), _as_logits(theirs)
     readings = [(first, second), (first, _Logits(theirs, theirs)), (_Logits(ours, ours), second)]
     return min(float(_apart(*reading).max()) for reading in readings)
 

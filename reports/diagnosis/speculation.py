@@ -84,8 +84,7 @@ def _accepted(seen: Speculation) -> str:
 
 
 def _speculates(entrant: Entrant, summary: Summary) -> bool:
-    outcomes = (outcome for launch in summary.launches if launch.entrant == entrant.id for outcome in launch.settings)
-    was_set = any(outcome.name == "speculation" and (outcome.sent or outcome.effective) for outcome in outcomes)
+    was_set = any(launch.was_set_to_speculate for launch in summary.launches if launch.entrant == entrant.id)
     return was_set or any(step.speculation for step in summary.steps if step.entrant == entrant.id)
 
 

@@ -131,11 +131,9 @@ def _widened(end: float, expected: float, way: int) -> float:
 def _predict(side: Side, samples: Sequence[Sample]) -> Prediction | Doubt | None:
     """Its capacity with the lengths that were recorded, and Poisson arrivals. None if no rate meets the targets."""
     summary, workload = side.summary, side.workload
-    if workload.fan_out > 1:
-        return Doubt(entrant=side.name, code="fan_out")
+    if workload.unmodelled:
+        return Doubt(entrant=side.name, code=workload.unmodelled)
     own = [sample for sample in samples if sample.step.workload == workload.name and sample.step.role != "timing"]
-    if workload.pictures:
-        return Doubt(entrant=side.name, code="pictures")
     if not own:
         doubts = (doubt for doubt in summary.timing_doubts if doubt.entrant == side.name)
         return next(doubts, Doubt(entrant=side.name, code="no_steps"))

@@ -28,8 +28,7 @@ def add_timing_models(
 ) -> dict[str, list[Sample]]:
     """Returns the samples of each entrant whose model can be relied on."""
     sound = {}
-    unplayable: dict[str, DoubtCode] = {w.name: "fan_out" for w in summary.workloads if w.fan_out > 1}
-    unplayable |= {w.name: "pictures" for w in summary.workloads if w.pictures}
+    unplayable: dict[str, DoubtCode] = {w.name: w.unmodelled for w in summary.workloads if w.unmodelled}
     for entrant in _worth_a_model(summary):
         steps = [step for step in (*timing_steps, *summary.steps) if step.entrant == entrant.id and has_streams(step)]
         playable = [step for step in steps if step.role == "timing" or step.workload not in unplayable]

@@ -141,6 +141,13 @@ class Workload(msgspec.Struct, kw_only=True):
         return self.yardstick.has(name) and (self.times_conversations or not LATENCIES[name].of_conversations)
 
     @property
+    def unmodelled(self) -> Literal["fan_out", "pictures"] | None:
+        """What it has that a timing model cannot play."""
+        if self.fan_out > 1:
+            return "fan_out"
+        return "pictures" if self.pictures else None
+
+    @property
     def has_even_arrivals(self) -> bool:
         """Whether its rates, if it has any, are spaced more evenly than real users' requests are."""
         return self.traffic.get("arrival") == "constant" or self.traffic.get("burstiness", 1) < 1
@@ -251,6 +258,10 @@ class Launch(msgspec.Struct, kw_only=True):
         # Older folders state only a running server's addresses, in place of a command.
         if not self.addresses and self.command and self.command.startswith(("http://", "https://")):
             self.addresses = self.command.splitlines()
+
+    @property
+    def was_set_to_speculate(self) -> bool:
+        return any(outcome.name == "speculation" and (outcome.sent or outcome.effective) for outcome in self.settings)
 
     @property
     def has_failed(self) -> bool:

@@ -129,7 +129,7 @@ def _of_launches(side: Side) -> Iterator[Fault]:
             found = {"setting": outcome.name, "asked": outcome.asked, "effective": outcome.effective}
             kind = f"{outcome.name} = {outcome.effective}"
             yield Fault(Reason("setting_differs", who | found), may_flatter=True, may_hurt=True, kind=kind)
-    was_set = any(o.name == "speculation" and (o.sent or o.effective) for launch in finished for o in launch.settings)
+    was_set = any(launch.was_set_to_speculate for launch in finished)
     if side.workload.synthetic and (was_set or any(step.speculation for step in side.deciding)):
         yield Fault(Reason("synthetic_speculation", who), may_flatter=True, kind="speculation")
 
