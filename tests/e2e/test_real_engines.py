@@ -1,6 +1,7 @@
 """The demo's plan, shortened, on the real llama.cpp and Ollama. `make test-engines` runs it."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,6 +22,12 @@ output_tokens = 12
 concurrency = 2
 requests = 4
 """
+
+
+@pytest.fixture(autouse=True)
+def the_same_prompts_every_time(monkeypatch):
+    """Ollama and the Messages API cannot be told to write up to the cap, and a rare prompt gets a shorter reply."""
+    monkeypatch.setattr("deadheat.race.run_writer.secrets", SimpleNamespace(token_hex=lambda size: "00" * size))
 
 
 @pytest.mark.real_engines
