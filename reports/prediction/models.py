@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from statistics import NormalDist, median
 
 import msgspec
@@ -19,6 +20,7 @@ from deadheat.reports.store.timing import Costs, Doubt, DoubtCode, HeldOutError,
 RANGE_CONFIDENCE = 0.9
 _MOST_STEPS, _FEWEST_KINDS = 12, 3
 _FEWEST_REQUESTS, _MOST_SWEPT = 3, 5
+_READERS = 2  # Each holds a step's tokens in memory.
 _MOST_TOKENS_A_CHUNK = 1.15
 _POOR_FIT = {THROUGHPUT: 0.15, "tpot_ms.p50": 0.15, "ttft_ms.p50": 0.4}
 
@@ -32,10 +34,16 @@ def add_timing_models(
     for entrant in _worth_a_model(summary):
         steps = [step for step in (*timing_steps, *summary.steps) if step.entrant == entrant.id and has_streams(step)]
         playable = [step for step in steps if step.role == "timing" or step.workload not in unplayable]
-        samples = [sample for sample in map(sample_of, _choose(playable, entrant)) if len(sample.stretches)]
-        if not samples:
+        if not (chosen := _choose(playable, entrant)):
             code = unplayable[steps[0].workload] if steps and not playable else _why_none(entrant, playable)
             summary.timing_doubts.append(Doubt(entrant=entrant.id, code=code))
+            continue
+        with ThreadPoolExecutor(_READERS) as readers:
+            taken = readers.map(sample_of, chosen if _can_check(chosen) else ())
+            samples = [sample for sample in taken if len(sample.stretches)]
+        if not _can_check(sample.step for sample in samples):
+            needed: dict[str, float | str] = {"needed": _FEWEST_KINDS}
+            summary.timing_doubts.append(Doubt(entrant=entrant.id, code="too_few_steps", figures=needed))
             continue
         launch = next(
             launch for launch in (*summary.launches, *summary.controls) if launch.id == samples[0].step.launch
@@ -83,6 +91,11 @@ def _kind(step: Step) -> Hashable:
     return *(round(math.log2(size / step.requests.ok)) for size in sizes), round(2 * math.log2(max(crowd(step), 1)))
 
 
+def _can_check(steps: Iterable[Step]) -> bool:
+    """A model whose error is unknown is of no use, and so is not worth the time that fitting takes."""
+    return len(set(map(_kind, steps))) >= _FEWEST_KINDS
+
+
 def _choose(steps: Sequence[Step], entrant: Entrant) -> list[Step]:
     """One of each kind first, and from as many launches as can be. The busiest and the lightest come first of all."""
     left = [step for step in steps if entrant.replicas == 1 and not _came_in_bursts(step)]
@@ -112,11 +125,8 @@ def _model(entrant: str, costs: Costs, samples: Sequence[Sample]) -> TimingModel
 
 def _held_out_errors(costs: Costs, samples: Sequence[Sample]) -> dict[str, HeldOutError]:
     """Each kind of step in turn is left out of the costs, and predicted. The limits stay as all the steps gave them."""
-    kinds = dict.fromkeys(_kind(sample.step) for sample in samples)
-    if len(kinds) < _FEWEST_KINDS:
-        return {}
     errors = defaultdict(list)
-    for kind in kinds:
+    for kind in dict.fromkeys(_kind(sample.step) for sample in samples):
         without = refit(costs, [sample for sample in samples if _kind(sample.step) != kind])
         left_out = [sample for sample in samples if _kind(sample.step) == kind]
         alike = {sample.traffic_key: sample for sample in left_out}
@@ -138,8 +148,6 @@ def _describe(in_order: Sequence[float], unseen: float) -> HeldOutError:
 
 
 def _doubt(model: TimingModel, samples: Sequence[Sample], summary: Summary, launch: Launch) -> Doubt | None:
-    if not model.errors:
-        return Doubt(entrant=model.entrant, code="too_few_steps", figures={"needed": _FEWEST_KINDS})
     for path, most in _POOR_FIT.items():
         if (error := model.errors.get(path)) and error.median > most:
             return Doubt(entrant=model.entrant, code="poor_fit", figures={"field": path, "error": error.median})

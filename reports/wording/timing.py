@@ -18,7 +18,7 @@ _DOUBTS: dict[DoubtCode, str] = {
     "replicas": "{entrant} has no timing model, as its replies came from several copies. Race one copy.",
     "fan_out": "{entrant} has no estimate for traffic with fan_out, as a timing model plays one call at a time.",
     "pictures": "{entrant} has no timing model for requests with pictures, as the model has no cost for a picture.",
-    "too_few_steps": "{entrant}'s timing model could not be checked, as that takes steps at {needed} or more different "
+    "too_few_steps": "{entrant} has no timing model, as checking one takes steps at {needed} or more different "
     "loads or lengths.",
     "poor_fit": "{entrant}'s timing model fits badly: on steps that it was not fitted to, its {field} was typically "
     "{error:.0%} off.",
