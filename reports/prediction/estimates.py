@@ -41,7 +41,7 @@ class Traffic:
         return replace(self, pattern_s=self.pattern_s[: len(self.pattern_s) // 2]) if self.kind == "rate" else self
 
     def mean(self, length: str) -> float:
-        return fmean(getattr(turn, length) for conversation in self.conversations for turn in conversation)
+        return fmean([getattr(turn, length) for conversation in self.conversations for turn in conversation])
 
 
 class Pace(NamedTuple):

@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +34,7 @@ _LIVES, _TOKENS = 1.6, (60_000, 2_000_000)
 """A step is read until its batch has been replaced so many times, within these bounds. The rest would say no more."""
 _MOST_STREAMS, _STRETCHES_A_STREAM, _SHORTEST_STRETCH = 100, 12, 4
 _MOST_REPLAYED, _REPLAYED_IN_A_LOOP = 1500, 200
+_MOST_GAPS = 20_000
 _PAUSE_ITERATIONS = 2.5
 _NS_PER_MS = 1e6
 
@@ -55,7 +57,7 @@ class Sample:
     has_pauses: bool
     """Whether streams stood still while others ran. The engine then redid work that no client can count."""
 
-    @property
+    @cached_property
     def mean_prompt(self) -> float:
         return float(np.mean([turn.prompt for conversation in self.conversations for turn in conversation]))
 
@@ -193,6 +195,8 @@ class _Streams:
             if (chosen := np.isin(own, wanted["key"])).any():
                 keys.append(own[chosen])
                 times.append(group["chunk_ns"].filter(chosen).combine_chunks().flatten().to_numpy())
+            if sum(map(len, keys)) == len(wanted):
+                break
         self._requests = streams = wanted[np.searchsorted(wanted["key"], np.concatenate(keys))]
         self._at_ns = np.concatenate(times)
 
@@ -201,9 +205,10 @@ class _Streams:
         self._stream = np.repeat(np.arange(len(streams)), chunks)
         # A token that is half of a character comes in the next one's chunk.
         self._per_chunk = np.where(streams["ok"], (streams["output_tokens"] - 1) / np.maximum(chunks - 1, 1), 1)
-        self._place = np.arange(len(self._at_ns)) - self._offsets[self._stream]
-        tokens = np.where(self._place > 0, self._per_chunk[self._stream], 0)
-        context = tokens * (streams["prompt_tokens"][self._stream] + self._place * tokens)
+        self._place = np.arange(len(self._at_ns)) - np.repeat(self._offsets, chunks)
+        tokens = np.repeat(self._per_chunk, chunks)
+        tokens[self._offsets] = 0  # A first token is the work of its prompt.
+        context = tokens * (np.repeat(streams["prompt_tokens"], chunks) + self._place * tokens)
         order = np.argsort(self._at_ns, kind="stable")
         self._in_order_ns = self._at_ns[order]
         self._tokens, self._context = (np.append(0, np.cumsum(amounts[order])) for amounts in (tokens, context))
@@ -213,12 +218,17 @@ class _Streams:
         self._prefilled = np.append(0, np.cumsum((streams["prompt_tokens"] - streams["cached_tokens"])[order]))
         self._gaps_ns = np.where(self._place > 0, np.diff(self._at_ns, prepend=0), 0)
         # One iteration's tokens reach us a little apart.
-        self._together_ns = np.percentile(self._gaps_ns[self._place > 0], 20) / 4 if self._place.any() else 0
+        some = slice(None, None, len(self._place) // _MOST_GAPS + 1)
+        gaps_ns = self._gaps_ns[some][self._place[some] > 0]
+        self._together_ns = np.percentile(gaps_ns, 20) / 4 if len(gaps_ns) else 0
 
     def stretches(self) -> Array:
         """A stretch ends only where no prompt is half read, since its work is counted at its first token."""
         every = -(-len(self._requests) // _MOST_STREAMS) or 1
-        cuts = np.flatnonzero((self._stream % every == 0) & (self._at_ns < self._until_ns))
+        cuts = np.flatnonzero(
+            np.repeat(np.arange(len(self._requests)) % every == 0, self._requests["chunks"])
+            & (self._at_ns < self._until_ns)
+        )
         at_ns = self._at_ns[cuts] + self._together_ns
         firsts = np.searchsorted(self._firsts_ns, at_ns)
         none_waits = np.searchsorted(self._starts_ns, at_ns - self._gaps_ns[cuts]) <= firsts

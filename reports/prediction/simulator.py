@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +55,9 @@ class _Request:
     """Before it last joined the batch."""
     last_iteration: int = -1
 
-    def __lt__(self, other: "_Request") -> bool:
-        return self.conversation < other.conversation
+
+_Timed = tuple[float, int, int, _Request]
+"""A request in a heap: when it is next needed, and then its conversation and place, which settle a tie."""
 
 
 def simulate(
@@ -82,26 +82,29 @@ class _Engine:
         self._delay_ms = max(costs.request_ms, _LEAST_DELAY_MS)
         self._most_sequences = costs.max_sequences or sys.maxsize
         self._batch_tokens = costs.batch_tokens or sys.maxsize
-        longest = max(turn.prompt + turn.output for conversation in conversations for turn in conversation)
-        self._room = max(costs.kv_cache_tokens or sys.maxsize, longest + 1)
-        self._due: list[tuple[float, _Request]] = []
+        self._room = sys.maxsize
+        if costs.kv_cache_tokens:
+            longest = max([turn.prompt + turn.output for conversation in conversations for turn in conversation])
+            self._room = max(costs.kv_cache_tokens, longest + 1)
+        self._due: list[_Timed] = []
         self._waiting: deque[_Request] = deque()
         self._running: dict[_Request, None] = {}  # oldest first
-        self._ending: list[tuple[int, _Request]] = []
+        self._ending: list[_Timed] = []
         self._prompt_left = 0  # of the first that waits, if the engine is part of the way through it
         self._context = self._shared = self._iteration = self._begun = 0
         self._unfinished = count
-        self._ended: list[tuple[float, ...]] = []
+        self._ended: list[float] = []
 
     def run(self, users: int, in_waves: bool, arrivals_ms: Sequence[float]) -> Played:
         due, waiting, running, ending = self._due, self._waiting, self._running, self._ending
         costs, delay_ms = self._costs, self._delay_ms
         # As in a timed step, users start one after another over the life of a conversation.
-        life = fmean(sum(turn.output for turn in each) for each in self._conversations) if users and not in_waves else 0
+        outputs = [turn.output for each in self._conversations for turn in each] if users and not in_waves else ()
+        life = sum(outputs) / len(self._conversations)
         starts = deque(int(life * user / users) for user in range(users))
         arrivals = deque(arrivals_ms)
         now_ms = sequences_so_far = context_so_far = prefill_so_far_ms = firsts = 0.0
-        timeline = [(0.0,) * 6]
+        timeline = [0.0] * 6
         is_stalled = False
         while self._unfinished:
             while starts and (starts[0] <= self._iteration or not (running or waiting or due)):
@@ -110,7 +113,7 @@ class _Engine:
             while arrivals and (not due or arrivals[0] <= now_ms or arrivals[0] + delay_ms < due[0][0]):
                 self._begin(arrivals.popleft())
             while due and due[0][0] <= now_ms:
-                waiting.append(heappop(due)[1])
+                waiting.append(heappop(due)[-1])
             while self._context - self._shared + len(running) > self._room:
                 self._preempt()
 
@@ -141,13 +144,13 @@ class _Engine:
                 firsts += 1
                 self._join(request, now_ms)
             if not (is_stalled := bool(sequences and not stride)):
-                timeline.append((now_ms, self._iteration, sequences_so_far, context_so_far, prefill_so_far_ms, firsts))
+                timeline += (now_ms, self._iteration, sequences_so_far, context_so_far, prefill_so_far_ms, firsts)
             while ending and ending[0][0] <= self._iteration:
-                iteration, request = heappop(ending)
+                iteration, _, _, request = heappop(ending)
                 is_free = request.last_iteration == iteration and self._end(request, now_ms)
                 if is_free and users and not (in_waves and self._begun >= self._count):
                     self._begin(now_ms)
-        return Played(np.array(self._ended), np.array(timeline))
+        return Played(np.array(self._ended).reshape(-1, 5), np.array(timeline).reshape(-1, 6))
 
     def _begin(self, at_ms: float) -> None:
         self._send(self._begun, 0, at_ms)
@@ -156,7 +159,7 @@ class _Engine:
     def _send(self, conversation: int, place: int, at_ms: float) -> None:
         turns = self._conversations[conversation % len(self._conversations)]
         request = _Request(conversation, place, turns[place], at_ms + turns[place].think_ms, turns[0].cached)
-        heappush(self._due, (request.began_ms + self._delay_ms, request))
+        heappush(self._due, (request.began_ms + self._delay_ms, conversation, place, request))
 
     def _take_prompts(self) -> tuple[int, Sequence[_Request]]:
         """The prompt tokens of the next iteration, and the requests whose prompts it finishes."""
@@ -186,7 +189,7 @@ class _Engine:
         self._context += request.turn.prompt + request.written + 1
         self._shared += request.shared
         request.last_iteration = self._iteration + request.turn.output - request.written - 1
-        heappush(self._ending, (request.last_iteration, request))
+        heappush(self._ending, (request.last_iteration, request.conversation, request.place, request))
 
     def _preempt(self) -> None:
         """The newest sequence makes room, and is computed again later."""
@@ -203,7 +206,7 @@ class _Engine:
         request.last_iteration = -1
         self._context -= request.turn.prompt + request.turn.output
         self._shared -= request.shared
-        self._ended.append((request.conversation, request.began_ms, request.first_ms, now_ms, request.turn.output))
+        self._ended += (request.conversation, request.began_ms, request.first_ms, now_ms, request.turn.output)
         if request.place + 1 < len(self._conversations[request.conversation % len(self._conversations)]):
             self._send(request.conversation, request.place + 1, now_ms)
             return False
