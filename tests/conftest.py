@@ -6,6 +6,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from deadheat.reports import analysis
 from tests.doubles import nvml
 from tests.doubles.server import Server
 
@@ -32,6 +33,15 @@ def no_cluster_but_ours(tmp_path_factory):
         patch.setenv("KUBECONFIG", os.getenv("DEADHEAT_TEST_KUBECONFIG", str(tmp_path_factory.getbasetemp() / "none")))
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fitting_guard():
+    """A report survives a fault in its timing model, and no test should. Yields the guard that this takes away."""
+    guard = analysis._as_a_doubt
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(analysis, "_as_a_doubt", contextlib.nullcontext)
+        yield guard
 
 
 @pytest.fixture

@@ -225,7 +225,8 @@ def test_what_flags_cannot_say_is_given_as_a_table_for_the_plan(raced):
     assert (workload.prompt_tokens.stdev, workload.concurrency, workload.slo) == (50, [2], TARGETS)
 
 
-def test_a_fault_in_the_fit_does_not_cost_the_report(raced, monkeypatch):
+def test_a_fault_in_the_fit_does_not_cost_the_report(raced, monkeypatch, fitting_guard):
+    monkeypatch.setattr("deadheat.reports.analysis._as_a_doubt", fitting_guard)
     monkeypatch.setattr("deadheat.reports.prediction.models.find_limits", lambda *_: 1 / 0)
     summary = deadheat.open_run(raced.folder).summary
     assert (summary.standings, [doubt.code for doubt in summary.timing_doubts]) == (
