@@ -1,6 +1,7 @@
 """Holds an engine as the runner does, in a process that a test can signal: holder.py SPEC_JSON LOG."""
 
 import json
+import select
 import signal
 import sys
 from pathlib import Path
@@ -22,6 +23,8 @@ if __name__ == "__main__":
             ),
         ):
             print("ready", flush=True)
-            sys.stdin.read()
+            # In short waits, as Python would not see a signal that came just before a long one.
+            while not select.select([sys.stdin], [], [], 0.1)[0]:
+                pass
     except KeyboardInterrupt:
         sys.exit(130)
