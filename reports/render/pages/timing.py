@@ -18,6 +18,7 @@ _METHOD = (
     "estimated from the times of the tokens alone, and no verdict rests on them."
 )
 _MODELS = "What each piece of work costs an engine, as fitted to its measurements. Predictions are made from these."
+_UNUSED = "A timing model explains a lead and predicts other traffic. No verdict needs one."
 _ERRORS = "Each error is the median, and under it the worst, over steps that the costs were not fitted to."
 _SPENT = {
     "Fixed cost": "iterations_ms",
@@ -53,7 +54,8 @@ def models(summary: Summary) -> Section:
     columns = [ENTRANT, *_milliseconds(_COSTS), words("Limits", _limits), *with_figures(_error_columns(), rows)]
     doubts = [Paragraph(doubt.sentence, "aside") for doubt in summary.timing_doubts if doubt.entrant in shown]
     blocks: list[Block] = [Table(columns, rows), *doubts]
-    return Section("Each engine's timing model", blocks, description=_MODELS, method=_ERRORS, fold="closed")
+    description, method = (_MODELS, _ERRORS) if rows else (_UNUSED, "")
+    return Section("Each engine's timing model", blocks, description=description, method=method, fold="closed")
 
 
 def of_predictions(found: Predictions) -> Iterator[Block]:
