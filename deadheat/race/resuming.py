@@ -8,6 +8,7 @@ import msgspec
 
 from deadheat.loadgen.common.errors import InputError
 from deadheat.reports.analysis import Analysis
+from deadheat.reports.fairness.setups import hardware_of
 from deadheat.reports.money.terms import Terms, with_terms
 from deadheat.reports.store.run import Run
 
@@ -114,12 +115,16 @@ def check_same_model(run: Run, entrant: str, model: str, listed: list[str]) -> N
 
 
 def _circumstances(run: Run) -> dict[str, Any]:
+    here = [] if run.on_cluster else run.entrants  # There, each launch says what it ran on.
     return {
         "deadheat's version": run.deadheat,
         "the entrants' names": _names(run),
         "whether it has --bare": run.bare,
         "whether it has --ray": run.on_cluster,
-        "the kind of GPU": [entrant.gpu for entrant in run.entrants if not run.on_cluster],  # There, each launch says.
+        "the kind of GPU": [entrant.gpu for entrant in here],
+        "the kind of CPU or its number of cores": [
+            hardware_of(entrant, run.host) for entrant in here if entrant.on_cpu
+        ],
         # The plan decides `users`, which an older folder may not state.
         "a workload's content": [msgspec.to_builtins(workload) | {"users": None} for workload in run.workloads],
         "an accuracy task's questions": msgspec.to_builtins(run.tasks),

@@ -1,13 +1,16 @@
 """Where a run may begin, and what a resume mends, allows and refuses."""
 
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import deadheat as api
 from deadheat.api import choose_folder
-from deadheat.race.resuming import reopen
+from deadheat.loadgen.common.errors import InputError
+from deadheat.race.resuming import check_same_race, reopen
 from deadheat.reports.analysis import Analysis
 from tests.doubles import tokenizers
 from tests.doubles.command import QUICK, deadheat, race
@@ -54,6 +57,24 @@ def test_an_engine_that_we_start_runs_the_whole_launch_again():
     folder.file("a-r2.parquet").unlink()
     reopen(analysis := Analysis(folder, folder.read()))
     assert [launch.status for launch in analysis.run.launches] == ["ok", "superseded"]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "new_gpu", "new_host", "refusal"),
+    [
+        (None, None, {"cpu": "Another"}, "the kind of CPU"),
+        (None, None, {"cores": 96}, "number of cores"),
+        (None, None, {"os": "A newer kernel"}, None),
+        ("H100", "L4", {}, "the kind of GPU"),
+        ("H100", "H100", {"cpu": "Another", "cores": 96}, None),
+    ],
+)
+def test_a_race_goes_on_only_on_the_kind_of_hardware_that_its_engines_had(gpu, new_gpu, new_host, refusal):
+    folder = finished_run("out", {"a": [10]}, gpu=gpu, gpu_count=gpu and 1, gpu_count_assumed=False)
+    begun, moved = folder.read(), folder.read()
+    moved.host, moved.entrants[0].gpu = replace(moved.host, **new_host), new_gpu
+    with pytest.raises(InputError, match=refusal) if refusal else nullcontext():
+        check_same_race(begun, moved)
 
 
 @pytest.mark.parametrize("named", ["", "--model first"])
