@@ -6,14 +6,12 @@
 It needs the `demo` extra and no torch. For other models, use llama.cpp's convert_hf_to_gguf.py.
 """
 
-import json
 import sys
 from pathlib import Path
-from typing import Any
 
 import gguf
 from huggingface_hub import hf_hub_download
-from to_gguf import Json, main, read_tensors
+from to_gguf import Json, main, read_json, read_tensors, save
 
 RANKING_HEAD = {"pooler.dense": "cls", "classifier": "cls.output"}
 
@@ -36,15 +34,7 @@ def convert(model: str, out: Path) -> None:
             writer.add_tensor(f"{names[layer]}.{part}", tensor)
         elif reranks:
             writer.add_tensor(f"{RANKING_HEAD[layer]}.{part}", tensor)
-
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-def read_json(model: str, name: str) -> Any:
-    return json.loads(Path(hf_hub_download(model, name)).read_bytes())
+    save(writer)
 
 
 def pooling_of(model: str) -> gguf.PoolingType:

@@ -23,17 +23,14 @@ Tensor = NDArray[np.float32]
 
 
 def convert(model: str, out: Path) -> None:
-    config, tokenizer, tokenizer_config = (
-        json.loads(Path(hf_hub_download(model, name)).read_bytes())
-        for name in ("config.json", "tokenizer.json", "tokenizer_config.json")
-    )
+    config, tokenizer = read_json(model, "config.json"), read_json(model, "tokenizer.json")
     if (config.get("model_type"), config.get("vocab_size")) != ("llama", 49152):
         sys.exit(f"{model} is not a SmolLM model. Convert it with llama.cpp's convert_hf_to_gguf.py.")
     writer = gguf.GGUFWriter(out, "llama")
     writer.add_name(model.rpartition("/")[2])
     describe_network(writer, config)
     describe_tokenizer(writer, config, tokenizer)
-    if template := tokenizer_config.get("chat_template"):
+    if template := read_json(model, "tokenizer_config.json").get("chat_template"):
         writer.add_chat_template(template)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
@@ -42,7 +39,14 @@ def convert(model: str, out: Path) -> None:
         if count := heads.get(name.split(".")[-2]):
             tensor = interleave_rotary_halves(tensor, count)
         writer.add_tensor(names[name.removesuffix(".weight")] + ".weight", tensor)
+    save(writer)
 
+
+def read_json(model: str, name: str) -> Any:
+    return json.loads(Path(hf_hub_download(model, name)).read_bytes())
+
+
+def save(writer: gguf.GGUFWriter) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
