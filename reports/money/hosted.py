@@ -85,4 +85,4 @@ def _may_pay(rented: _Rented, rate: float) -> bool:
     supply = rented.supply
     if not supply.requests_per_s:
         return supply.reason_code != "never_met"
-    return supply.is_at_least or bool(supply.interval and rented.monthly < rate * supply.interval[1])
+    return supply.is_at_least or not supply.interval or rented.monthly < rate * supply.interval[1]

@@ -51,7 +51,7 @@ class Supply(msgspec.Struct, kw_only=True):
     requests_per_s: float | None = None
     """Each turn of a conversation is a request."""
     interval: tuple[float, float] | None = None
-    """The 95% interval over rounds, or an estimate's 90% range, which may begin at 0."""
+    """The 95% interval over rounds, or an estimate's 90% range, which may begin at 0. None after too few rounds."""
     basis: Basis | None = None
     is_at_least: bool = False
     tokens: RequestTokens | None = None

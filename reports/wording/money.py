@@ -9,6 +9,8 @@ from deadheat.reports.store.run import Workload
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.wording.timing import of_doubt
 
+NO_RANGE = "too few rounds for a range"
+
 
 def of_money(summary: Summary, workload: Workload, entrants: Collection[str]) -> Iterator[str]:
     """Each of these entrants' bills, those that cost the same, and then each hosted API."""
@@ -142,6 +144,8 @@ def _of_bill(bill: Bill, supply: Supply, workload: Workload, currency: str | Non
     }[supply.basis or "measured"]
     said = f"For a peak of {peak}, {bill.entrant} needs {needs}{price}. "
     said += f"{each}, so the demand can grow {growth(bill.headroom or 0)}."
+    if not supply.interval:
+        said += " There were too few rounds to say how sure that is."
     if not workload.slo:
         said += " With no latency target, each copy runs at full load, so users may wait a long time."
     return said + (f" Do not rely on this bill: {doubt_of(supply)}." if supply.is_in_doubt else "")

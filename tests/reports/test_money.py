@@ -7,9 +7,11 @@ import pytest
 
 import deadheat
 from deadheat.loadgen.common.lengths import Lengths
+from deadheat.reports.render.pages.curves import workload_curves
+from deadheat.reports.render.pages.glance import glance
 from deadheat.reports.store.money import TokenPrices
 from deadheat.reports.store.summary import Check
-from deadheat.reports.wording.money import of_hosted
+from deadheat.reports.wording.money import NO_RANGE, of_hosted
 from tests.doubles.curves import at_least, bracketed, never, race, step
 from tests.doubles.engine_model import Model
 from tests.doubles.model_recording import Shape, record_race
@@ -57,6 +59,16 @@ def test_a_count_that_the_interval_could_change_has_a_range():
         return race({"a": serving(10)}, peak_requests_per_s=demand, shared_error=0.005).bills[0].replicas_range
 
     assert (of(25), of(29.9)) == (None, (3, 4))
+
+
+@pytest.mark.parametrize(("rounds", "is_sure"), [((8, 8.01, 8), True), ((8, 12), False), ((8,), False)])
+def test_rounds_that_give_no_interval_prove_nothing_of_a_bill_or_an_api(rounds, is_sure):
+    """A copy would pay for itself at 10.4 requests a second."""
+    terms = {"entrants": {"a": priced(45)}, "hosted": {"acme": ACME}, "peak_requests_per_s": 29}
+    summary = race({"a": [serving(per_s, 1)[0] for per_s in rounds]}, **terms)
+    assert summary.hosted[0].reason_code == ("always_cheaper" if is_sure else "cheaper_so_far")
+    bill = glance(summary, workload_curves(summary)[0]).figures[-1]
+    assert (NO_RANGE not in bill.notes[0]) == is_sure
 
 
 def test_a_bill_needs_neither_a_price_nor_a_gpu_count():
@@ -121,7 +133,7 @@ def test_the_break_even_is_where_a_search_over_demands_finds_it():
     draw, rate, seen = random.Random(0), A_REQUEST * MONTH_S, set()
     for _ in range(30):
         copies = {name: (draw.uniform(2, 12), draw.uniform(10, 50)) for name in "ab"}
-        rounds = {name: serving(per_s, 1) for name, (per_s, _) in copies.items()}
+        rounds = {name: serving(per_s, 2) for name, (per_s, _) in copies.items()}
         entrants = {name: priced(price) for name, (_, price) in copies.items()}
         (found,) = race(rounds, entrants=entrants, hosted={"acme": ACME}).hosted
 
@@ -152,7 +164,7 @@ def test_only_an_entrant_with_no_price_is_asked_for_one(has_price):
 
 
 def test_an_entrant_with_no_price_might_cost_less_than_the_api():
-    rounds = {"dear": serving(10, 1), "unpriced": serving(10, 1)}
+    rounds = {"dear": serving(10), "unpriced": serving(10)}
     (found,) = race(rounds, entrants={"dear": priced(1000)}, hosted={"acme": ACME}).hosted
     assert found.reason_code == "cheaper_so_far"
 

@@ -133,7 +133,7 @@ def _gist(summary: Summary, found: Answer) -> tuple[object, ...]:
 
 
 def _how_sure(interval: tuple[float, float] | None, write: Callable[[float], str], bound: str) -> str:
-    return f"95% sure: {headline.of_range(interval, write, bound)}" if interval else "too few rounds for a range"
+    return f"95% sure: {headline.of_range(interval, write, bound)}" if interval else money.NO_RANGE
 
 
 @dataclass(frozen=True)
@@ -218,7 +218,7 @@ class _Figures:
     def _bill(self) -> KeyFigure | None:
         """Only one that can be relied on."""
         summary, (leader, *rivals) = self.summary, self.standings
-        sound = {s.entrant for s in summary.supplies if s.workload == leader.workload and not s.is_in_doubt}
+        sound = {s.entrant: s for s in summary.supplies if s.workload == leader.workload and not s.is_in_doubt}
         bills = {
             bill.entrant: bill for bill in summary.bills if bill.workload == leader.workload and bill.entrant in sound
         }
@@ -226,7 +226,8 @@ class _Figures:
             return None
         label = f"{'Estimate' if bill.is_estimate else 'The bill'} for {bill.requests_per_s:,g} requests/s"
         bound, ends = "≤ " if bill.is_at_most else "", money.range_needed(bill)
-        needs = [f"{money.hardware_needed(bill)} on {bill.entrant}" + (f", but it could be {ends}" if ends else "")]
+        unsure = f", but it could be {ends}" if ends else "" if sound[bill.entrant].interval else f"; {money.NO_RANGE}"
+        needs = [f"{money.hardware_needed(bill)} on {bill.entrant}{unsure}"]
         notes = [
             *(needs if bill.replicas else []),
             *self._other_bills(bill, [bills.get(rival.entrant) for rival in rivals]),

@@ -60,8 +60,8 @@ def _bills(bills: list[Bill], supplies: dict[str, Supply], currency: str | None)
 
     def serves(bill: Bill) -> Cell:
         supply = supplies[bill.entrant]
-        ends = [] if supply.is_at_least or not supply.interval else ["–".join(map(units.number, supply.interval))]
-        note = ", ".join([_BASES[supply.basis or "measured"], *ends])
+        ends = "–".join(map(units.number, supply.interval)) if supply.interval else money.NO_RANGE
+        note = _BASES[supply.basis or "measured"] + ("" if supply.is_at_least else f", {ends}")
         return Cell(("≥ " if supply.is_at_least else "") + units.number(supply.requests_per_s), [note])
 
     def monthly(bill: Bill) -> Cell | str:

@@ -50,7 +50,8 @@ function breakEvenOf(rate, copies) {
     return { entrant: best.name, breakEven, staysCheaperFrom, isEstimate: best.isEstimate };
   }
   if (!rented.some((copy) => copy.perS)) return { reason: "no_rival" };
-  const mayPay = rented.length < copies.length || rented.some((copy) => (copy.perS ? copy.isAtLeast || copy.monthlyEach < rate * copy.interval?.[1] : !copy.neverMet));
+  const mayServeEnough = (copy) => copy.isAtLeast || !copy.interval || copy.monthlyEach < rate * copy.interval[1];
+  const mayPay = rented.length < copies.length || rented.some((copy) => (copy.perS ? mayServeEnough(copy) : !copy.neverMet));
   return { reason: mayPay ? "cheaper_so_far" : "always_cheaper", isEstimate: rented.some((copy) => copy.isEstimate) };
 }
 

@@ -52,7 +52,7 @@ function billsTable({ bills, hosted, demand }, swatchOf, money) {
     if (!bill.copies) return [name, "–", "–", "–"];
     const [atMost, estimate] = [bill.isAtMost ? "≤ " : "", bill.isEstimate && "estimate"];
     const [fewest, most] = (bill.range ?? []).map((copies) => copies && whole(copies * bill.each));
-    const range = fewest && (most ? `${fewest} to ${most}` : `${fewest} or more`);
+    const range = bill.interval === null ? "too few rounds for a range" : fewest && (most ? `${fewest} to ${most}` : `${fewest} or more`);
     return [
       name,
       bill.monthly ? [atMost + money(bill.monthly), ...notes(estimate)] : "no price",
