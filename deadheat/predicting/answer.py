@@ -1,5 +1,6 @@
 """Each entrant's estimate for a question, or the reason why it has none."""
 
+import math
 from collections.abc import Callable
 
 from deadheat.loadgen.common.errors import InputError
@@ -59,18 +60,20 @@ def answer(summary: Summary, question: Question, sample_of: Callable[[Step], Sam
         if not (fullest := max(filter(has_streams, own), key=lambda step: step.requests.ok, default=None)):
             found.doubts.append(Doubt(entrant=model.entrant, code="no_such_step"))
             continue
-        traffic = question.traffic(sample_of(fullest), _caches(summary, model.entrant), requests)
+        cache_tokens = (model.kv_cache_tokens or math.inf) if _caches(summary, model.entrant) else 0
+        traffic = question.traffic(sample_of(fullest), cache_tokens, requests)
         entrant = next(entrant for entrant in summary.entrants if entrant.id == model.entrant)
         forecast = Forecast(model, entrant, question.workload.name, traffic, parse_targets(question.slo))
         if doubt := forecast.why_not():
             found.doubts.append(doubt)
             continue
-        found.predictions += map(forecast.at, question.levels or _usual_levels(question, own))
+        results = [forecast.at(level) for level in question.levels or _usual_levels(question, own)]
         if question.slo and (capacity := forecast.capacity()):
-            found.predictions.append(capacity)
+            results.append(capacity)
         elif question.slo:
             found.never_meets_targets.append(model.entrant)
-        found.doubts += forecast.cautions()
+        found.predictions += [each for each in results if not isinstance(each, Doubt)]
+        found.doubts += [*(each for each in results if isinstance(each, Doubt)), *forecast.cautions()]
     for doubt in found.doubts:
         doubt.sentence = of_doubt(doubt)
     return found

@@ -1,6 +1,7 @@
 """The traffic that a prediction is about: a workload of the run, with whatever the user changed."""
 
 import itertools
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +9,14 @@ from statistics import median
 from typing import Any
 
 from deadheat.loadgen.common.errors import InputError
+from deadheat.loadgen.common.lengths import Lengths
 from deadheat.loadgen.files.traces.rows import Trace
 from deadheat.loadgen.schedule.arrivals import Steady
 from deadheat.plan.flags import plan_from_tables
 from deadheat.plan.lengths import LengthsPlan
 from deadheat.plan.table import suggest
 from deadheat.plan.workload import WorkloadPlan
-from deadheat.prepare.content import trace_of
+from deadheat.prepare.content import check_prefix, trace_of
 from deadheat.reports.prediction.estimates import Traffic
 from deadheat.reports.prediction.samples import Sample
 from deadheat.reports.prediction.simulator import Conversation, Turn
@@ -69,15 +71,17 @@ class Question:
     def changes_lengths(self) -> bool:
         return any(key in self.keys for key in (*_LENGTH_KEYS, "trace"))
 
-    def traffic(self, recorded: Sample, caches: bool, requests: int) -> Traffic:
-        """For one entrant, whose template shows in a `recorded` step. A rate is played for so many requests."""
+    def traffic(self, recorded: Sample, cache_tokens: float, requests: int) -> Traffic:
+        """For one entrant, whose template shows in a `recorded` step. A rate is played for so many requests.
+
+        `cache_tokens` is the room that it has for prompts to reuse: 0 if it reuses none, and infinite if not known.
+        """
         step = recorded.step
         template = round(((step.prompt_tokens or 0) - (step.prompt_tokens_sent or 0)) / step.requests.ok)
         template = max(template, 0) if step.prompt_tokens_sent else 0
         if self._trace:
-            times_s = [row.at_us / 1e6 for row in self._trace.rows]
-            return Traffic(_of_trace(self._trace, template, caches), "speed", times_s)
-        conversations = self._conversations(recorded, template, caches)
+            return _of_trace(self._trace, template, cache_tokens)
+        conversations = self._conversations(recorded, template, caches=cache_tokens > 0)
         turns = sum(map(len, conversations)) / len(conversations)
         pattern_s = list(itertools.islice(self._arrivals, round(requests / turns))) if self.kind == "rate" else ()
         return Traffic(conversations, self.kind, pattern_s, requests // 10)
@@ -89,7 +93,9 @@ class Question:
         plan, process = self.plan, self._arrivals.process.replace("poisson", "random (Poisson)")
         changes = [
             f"prompts of {plan.prompt_tokens.lengths()} tokens" if plan.prompt_tokens else "",
-            f"the first {plan.shared_prefix_tokens:,} of them shared" if plan.shared_prefix_tokens else "",
+            f"the first {self._prefix:,} tokens of each prompt shared"
+            if self._changes_prompts and self._prefix
+            else "",
             f"replies of {plan.output_tokens.lengths()} tokens" if plan.output_tokens else "",
             f"{plan.turns} turns" if plan.turns else "",
         ]
@@ -106,6 +112,16 @@ class Question:
         burstiness = self.plan.burstiness or own.get("burstiness", Steady.burstiness)
         return Steady(1, self.plan.arrival or own.get("arrival", "poisson"), burstiness, "predict")
 
+    @property
+    def _prefix(self) -> int:
+        if self.plan.shared_prefix_tokens is None and not self.plan.preset:
+            return int(self.workload.traffic.get("shared_prefix_tokens", 0))
+        return self.plan.shared_prefix_tokens or 0
+
+    @property
+    def _changes_prompts(self) -> bool:
+        return bool(self.plan.prompt_tokens or self.plan.shared_prefix_tokens)
+
     def _conversations(self, recorded: Sample, template: int, caches: bool) -> Sequence[Conversation]:
         if not self.changes_lengths:
             return recorded.conversations
@@ -113,10 +129,13 @@ class Question:
         if plan.output_tokens and {*self.keys} & {*_LENGTH_KEYS} == {"output_tokens"}:
             repeated = itertools.islice(itertools.cycle(recorded.conversations), _CONVERSATIONS)
             return [_with_replies(each, plan.output_tokens, index) for index, each in enumerate(repeated)]
-        prefix = own.get("shared_prefix_tokens", 0) if plan.shared_prefix_tokens is None else plan.shared_prefix_tokens
-        prefix = 0 if plan.preset and not plan.shared_prefix_tokens else prefix
         think_ms = 1000 * (own.get("think_s", 0) if plan.think_s is None else plan.think_s)
         firsts = [conversation[0] for conversation in recorded.conversations]
+        prefix, sizes = self._prefix, [turn.prompt - template for turn in firsts]
+        if self._changes_prompts:
+            check_prefix(
+                prefix, plan.prompt_tokens.lengths() if plan.prompt_tokens else Lengths.between(min(sizes), max(sizes))
+            )
         usual_turns = round(median(map(len, recorded.conversations)))
 
         def conversation(index: int) -> Conversation:
@@ -152,13 +171,19 @@ def _with_replies(conversation: Conversation, lengths: LengthsPlan, index: int) 
     return turns
 
 
-def _of_trace(trace: Trace, template: int, caches: bool) -> list[Conversation]:
-    """A cache is taken to keep every block that it has seen."""
-    seen: set[int] = set()
-    conversations: list[Conversation] = []
+def _of_trace(trace: Trace, template: int, cache_tokens: float) -> Traffic:
+    """A cache is taken to keep the blocks that it used last, and to drop a prompt's end before its beginning."""
+    kept: OrderedDict[int, None] = OrderedDict()
+    turns = []
     for row in trace.rows:
-        hits = sum(1 for _ in itertools.takewhile(seen.__contains__, row.blocks)) if caches else 0
-        seen.update(row.blocks)
+        hits = sum(1 for _ in itertools.takewhile(kept.__contains__, row.blocks))
         cached = min(hits * trace.block_tokens, row.prompt_tokens - 1)
-        conversations.append([Turn(template + row.prompt_tokens, cached, max(row.output_tokens, 1))])
-    return conversations
+        turns.append(Turn(template + row.prompt_tokens, cached, max(row.output_tokens, 1)))
+        for block in reversed(row.blocks):
+            kept[block] = None
+            kept.move_to_end(block)
+        while len(kept) * trace.block_tokens > cache_tokens:
+            kept.popitem(last=False)
+    kept_tokens = len(kept) * trace.block_tokens if any(turn.cached for turn in turns) else 0
+    times_s = [row.at_us / 1e6 for row in trace.rows]
+    return Traffic([[turn] for turn in turns], "speed", times_s, kept_tokens=kept_tokens)

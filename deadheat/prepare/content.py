@@ -145,11 +145,7 @@ class ContentMaker:
     def _synthetic(self, plan: ContentPlan) -> Content:
         prompt, output = _lengths(plan.prompt_tokens, 512), _lengths(plan.output_tokens, 256)
         prefix, groups, turns = plan.shared_prefix_tokens or 0, plan.shared_prefix_groups or 1, plan.turns or 1
-        if prefix and prefix + _OWN_TOKENS > (prompt.mean if prompt.stdev else prompt.low):
-            raise InputError(
-                f"prompt_tokens ({prompt}) counts the shared prefix ({prefix:,}) too, and must leave at least "
-                f"{_OWN_TOKENS} tokens after it. Raise prompt_tokens."
-            )
+        check_prefix(prefix, prompt)
         if prefix:
             prompt = dataclasses.replace(prompt, low=max(prompt.low, prefix + _OWN_TOKENS))
         in_groups = f" in {groups} groups" if groups > 1 else ""
@@ -258,6 +254,14 @@ class ContentMaker:
             digest=reading.digest,
             trace=trace.arrivals,
             trace_s=trace.duration_s,
+        )
+
+
+def check_prefix(prefix: int, prompt: Lengths) -> None:
+    if prefix and prefix + _OWN_TOKENS > (prompt.mean if prompt.stdev else prompt.low):
+        raise InputError(
+            f"prompt_tokens ({prompt}) counts the shared prefix ({prefix:,}) too, and must leave at least "
+            f"{_OWN_TOKENS} tokens after it. Raise prompt_tokens."
         )
 
 

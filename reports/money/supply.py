@@ -136,7 +136,7 @@ def _predict(side: Side, samples: Sequence[Sample]) -> Prediction | Doubt | None
     own = [sample for sample in samples if sample.step.workload == workload.name and sample.step.role != "timing"]
     if not own:
         doubts = (doubt for doubt in summary.timing_doubts if doubt.entrant == side.name)
-        return next(doubts, Doubt(entrant=side.name, code="no_steps"))
+        return next(doubts, Doubt(entrant=side.name, code="no_such_step"))
     conversations = max((sample.conversations for sample in own), key=len)
     count = max(round(_SIMULATED_REQUESTS / fmean(map(len, conversations))), _FEWEST_CONVERSATIONS)
     pattern_s = list(itertools.islice(Steady(1, "poisson", Steady.burstiness, "bill"), count))

@@ -7,7 +7,7 @@ reach. Near saturation a little speed is a lot of latency, and this carries that
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from statistics import fmean
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from deadheat.reports.store.timing import Costs
 _RUNG = 1.02
 """A search climbs a ladder of loads, each this many times the last, so that searches share their simulations."""
 _CLOSE_ENOUGH = 4
-_MOST_USERS, _SPAN = 8192, 4096
+_FEW_USERS, _MOST_USERS, _SPAN = 4, 8192, 4096
 _LIVES, _MOST_REQUESTS = 10, 60_000
 
 
@@ -35,13 +35,24 @@ class Traffic:
     """The fewest that a closed loop is played for."""
     is_rough: bool = False
     """Whether a search may stop a few rungs apart, and draw a line between them."""
+    kept_tokens: int = 0
+    """What a cache must keep for a trace's prompts to be found in it."""
 
     def shortened(self) -> "Traffic":
         """Enough for the figures at one load. A search needs more, since it magnifies their noise."""
         return replace(self, pattern_s=self.pattern_s[: len(self.pattern_s) // 2]) if self.kind == "rate" else self
 
     def mean(self, length: str) -> float:
-        return fmean([getattr(turn, length) for conversation in self.conversations for turn in conversation])
+        return fmean(self.each(length))
+
+    def each(self, length: str) -> list[float]:
+        return [getattr(turn, length) for conversation in self.conversations for turn in conversation]
+
+    def histories_tokens(self, figures: Figures) -> float:
+        """What a cache must keep for the conversations that are between one reply and the next."""
+        wait_ms = figures.latency_ms("ttft", 0.5) or 0
+        kept = (max(turn.cached - c[0].cached, 0) * (turn.think_ms + wait_ms) for c in self.conversations for turn in c)
+        return figures.requests_per_s * fmean(kept) / 1000
 
 
 class Pace(NamedTuple):
@@ -96,7 +107,10 @@ class Estimator:
             toward = (self._play(math.ceil(level)), level % 1) if level % 1 else None
             return Outcome(level, self._play(int(level)), pace, True, toward)
         figures = self._play(float(f"{level * pace.slower:.9g}"))
-        return Outcome(level, figures, pace, self._traffic.kind != "rate" or figures.keeps_up)
+        if self._traffic.kind != "rate":
+            return Outcome(level, figures, pace, True)
+        # An engine with no limit never queues. Too much for it only makes its batch grow for ever.
+        return Outcome(level, figures, pace, level * pace.slower * sum(self._work_s) < 1 and not figures.queue_grew)
 
     def capacity(self, targets: Sequence[Target], guess: float, pace: Pace = Pace()) -> Capacity | None:  # noqa: B008
         """The cheapest load that meets the targets, or None if none does."""
@@ -112,7 +126,10 @@ class Estimator:
         while failed - passed > 1 and not (floor <= passed < failed <= min(passed + close, ceiling)):
             if rung(number).strain(targets) > 1:
                 failed = number
-            elif passed >= floor and _only_queues(rung(passed), rung(number)):
+            elif passed >= floor and _only_queues(rung(passed), rung(number), _FEW_USERS * is_closed):
+                full = 0.995 * rung(passed).output_tokens_per_s
+                while passed - _CLOSE_ENOUGH >= floor and rung(passed - _CLOSE_ENOUGH).output_tokens_per_s >= full:
+                    passed -= _CLOSE_ENOUGH
                 failed = passed + 1
             else:
                 passed = number
@@ -135,16 +152,25 @@ class Estimator:
     def _overflows(self, outcome: Outcome) -> bool:
         return outcome.figures.per_iteration("context") > 0.9 * (self._costs.kv_cache_tokens or math.inf)
 
+    @cached_property
+    def _work_s(self) -> tuple[float, float]:
+        """What the mean conversation adds to the engine's iterations: by its prompts, and by its replies."""
+        costs, count = self._costs, len(self._traffic.conversations)
+        prompt, cached, output = (np.array(self._traffic.each(length)) for length in ("prompt", "cached", "output"))
+        prefill_ms = costs.prompt_ms + (prompt - cached) * costs.prompt_token_ms
+        decoding_ms = (output - 1) * (costs.sequence_ms + (prompt + output / 2) * costs.context_token_ms)
+        return float(prefill_ms.sum()) / count / 1000, float(decoding_ms.sum()) / count / 1000
+
     def _long_enough(self, rate: float) -> Sequence[float]:
         """The pattern, repeated until it outlasts a conversation many times. Only then has the engine filled."""
-        costs, traffic = self._costs, self._traffic
-        turns, output = sum(map(len, traffic.conversations)) / len(traffic.conversations), traffic.mean("output")
-        own_ms = output * (costs.sequence_ms + (traffic.mean("prompt") + output / 2) * costs.context_token_ms)
-        own_ms += costs.prompt_ms + (traffic.mean("prompt") - traffic.mean("cached")) * costs.prompt_token_ms
-        if (busy := rate * turns * own_ms / 1000) >= 1:
+        traffic, (prefill_s, decoding_s) = self._traffic, self._work_s
+        if (busy := rate * (prefill_s + decoding_s)) >= 1:
             return traffic.pattern_s
-        life_ms = turns * (traffic.mean("think_ms") + output * costs.iteration_ms / max(1 - busy, 0.1))
-        wanted = min(_LIVES * rate * life_ms / 1000, _MOST_REQUESTS / turns)
+        turns, slack = sum(map(len, traffic.conversations)) / len(traffic.conversations), max(1 - busy, 0.1)
+        life_ms = turns * (traffic.mean("think_ms") + traffic.mean("output") * self._costs.iteration_ms / slack)
+        # A fuller batch is slower, which fills it further. Near saturation that takes many lives to settle.
+        lives = _LIVES * max(rate * decoding_s / slack / 2, 1)
+        wanted = min(lives * rate * life_ms / 1000, _MOST_REQUESTS / turns)
         gaps = np.diff(traffic.pattern_s)
         return np.cumsum(np.resize(gaps, int(wanted))).tolist() if wanted > len(gaps) else traffic.pattern_s
 
@@ -176,9 +202,9 @@ def corners(reaches: Mapping[str, float], doublings: float) -> tuple[Pace, Pace]
     return slow, fast
 
 
-def _only_queues(lower: Outcome, higher: Outcome) -> bool:
-    """A full engine keeps its pace however many wait, so a target on that alone would pass any number of users."""
-    return higher.level > 1.4 * lower.level >= 4 and higher.output_tokens_per_s < 1.01 * lower.output_tokens_per_s
+def _only_queues(lower: Outcome, higher: Outcome, least: int) -> bool:
+    """A full engine keeps its pace however many wait, so a target on that alone would pass any load."""
+    return higher.level > 1.4 * lower.level >= least and higher.output_tokens_per_s < 1.01 * lower.output_tokens_per_s
 
 
 def _rung_of(level: float) -> int:

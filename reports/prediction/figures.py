@@ -48,9 +48,10 @@ class Figures:
         return self.output_tokens_per_s / float(self._requests[:, 4].mean())
 
     @property
-    def keeps_up(self) -> bool:
-        sent_per_s = 1000 * len(self._requests) / (self.window_ms[1] - self.window_ms[0])
-        return self.requests_per_s >= _KEEPS_UP * sent_per_s
+    def queue_grew(self) -> bool:
+        first_ms = self.played.requests[:, 2]
+        answered = np.count_nonzero((first_ms >= self.window_ms[0]) & (first_ms < self.window_ms[1]))
+        return bool(answered < _KEEPS_UP * len(self._requests))
 
     def per_iteration(self, work: str) -> float:
         return self.work[work] / self.work["iterations"] if self.work["iterations"] else 0.0

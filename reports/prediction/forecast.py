@@ -2,7 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 
+import numpy as np
+
+from deadheat.reports import units
 from deadheat.reports.metrics import PERCENTILES, Target
 from deadheat.reports.prediction.estimates import Estimator, Outcome, Pace, Traffic, corners
 from deadheat.reports.prediction.figures import PREDICTED, Figures
@@ -37,23 +41,31 @@ class Forecast:
             if self._beyond[what] > 1.02 * TRUSTED_FACTOR:  # Dealt lengths miss their own mean a little.
                 measured = f"{low:,.0f}" if low == high else f"{low:,.0f} to {high:,.0f}"
                 return self._doubt("other_lengths", what=what, asked=round(asked), measured=measured)
+        tails = {"prompts": ("prompt", self._model.longest_prompt), "replies": ("output", self._model.longest_output)}
+        for what, (length, longest) in tails.items():
+            if (asked := float(np.quantile(self._traffic.each(length), 0.99))) > TRUSTED_FACTOR * longest:
+                return self._doubt("longer_tail", what=what, asked=round(asked), measured=longest)
         if other := next((target for target in self._targets if target.latency.name not in PREDICTED), None):
             return self._doubt("other_target", target=other.key)
         return None
 
-    def at(self, level: float) -> Prediction:
+    def at(self, level: float) -> Prediction | Doubt:
         expected, slow, fast = (self._quick.at(level, pace) for pace in (Pace(), self._slow, self._fast))
+        if doubt := self._loses_histories(expected):
+            return doubt
         prediction = self._prediction(level, expected, slow, fast)
         prediction.meets_targets = expected.strain(self._targets) <= 1 if self._targets else None
         if expected.keeps_up:
             self._add_throughput(prediction, expected, *(each.output_tokens_per_s for each in (expected, slow, fast)))
         return prediction
 
-    def capacity(self) -> Prediction | None:
+    def capacity(self) -> Prediction | Doubt | None:
         """None if no load would meet the targets."""
         estimator, targets = self._estimator, self._targets
-        if not (expected := estimator.capacity(targets, self._first_guess())):
-            return None
+        if not (expected := estimator.capacity(targets, guess := self._first_guess())):
+            return self._doubt("too_close") if estimator.capacity(targets, guess, self._fast) else None
+        if doubt := self._loses_histories(expected.below):
+            return doubt
         slow, fast = (estimator.capacity(targets, expected.level, pace) for pace in (self._slow, self._fast))
         fast = fast or expected
         level = expected.level if self._traffic.kind == "concurrency" else expected.below.level
@@ -69,15 +81,27 @@ class Forecast:
     def cautions(self) -> list[Doubt]:
         """Where what has been predicted takes the engine far beyond the loads that it was seen at."""
         model = self._model
-        sequences, context = (
-            round(max((figures.per_iteration(work) for figures in self._shown), default=0))
-            for work in ("sequences", "context")
-        )
+        sequences = round(max((figures.per_iteration("sequences") for figures in self._shown), default=0))
+        context = max(map(self._held_tokens, self._shown), default=0)
         if sequences > TRUSTED_FACTOR * model.seen_sequences:
             return [self._doubt("more_sequences", asked=sequences, seen=model.seen_sequences)]
         if not model.kv_cache_tokens and context > _UNSEEN_CONTEXT * model.seen_context_tokens:
             return [self._doubt("unknown_cache_size", asked=context, seen=model.seen_context_tokens)]
         return []
+
+    def _held_tokens(self, figures: Figures) -> int:
+        held = figures.per_iteration("context") + self._traffic.histories_tokens(figures)
+        return round(max(held, self._traffic.kept_tokens))
+
+    def _loses_histories(self, outcome: Outcome) -> Doubt | None:
+        """A simulation keeps every history. Engines differ in which ones they drop, and in where they can put them."""
+        size, figures = self._model.kv_cache_tokens, outcome.figures
+        if not (size and outcome.keeps_up and self._traffic.histories_tokens(figures)):
+            return None
+        shared = fmean(conversation[0].cached for conversation in self._traffic.conversations)  # It is held once.
+        held = self._held_tokens(figures) - round(shared * max(figures.per_iteration("sequences") - 1, 0))
+        load = units.load(Load.of(self._traffic.kind, float(f"{outcome.level:.3g}")))
+        return self._doubt("cache_too_small", load=load, asked=held, size=size) if held > size else None
 
     def _doubt(self, code: DoubtCode, **figures: float | str) -> Doubt:
         return Doubt(entrant=self._entrant.id, code=code, figures=figures)

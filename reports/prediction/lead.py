@@ -71,9 +71,10 @@ def _runner(model: TimingModel, workload: Workload, standing: Standing, samples:
         return None
     level, kind = standing.load.value, standing.load_kind
     nearest = min(own, key=lambda s: (s.step.load.kind != kind, abs(math.log(s.step.load.level / level))))
-    users = level if kind == "concurrency" else crowd(nearest.step) * level / nearest.step.load.level
-    fullest = max(own, key=lambda sample: len(sample.conversations))
-    return _Runner(model, Traffic(fullest.conversations, requests=100, is_rough=True), max(round(users), 1), targets)
+    traffic = Traffic(max((sample.conversations for sample in own), key=len), requests=100, is_rough=True)
+    thinking = (nearest.step.requests_per_s or 0) * traffic.mean("think_ms") / 1000  # They have no request open.
+    users = level if kind == "concurrency" else (crowd(nearest.step) + thinking) * level / nearest.step.load.level
+    return _Runner(model, traffic, max(round(users), 1), targets)
 
 
 def _time_spent(runner: _Runner, workload: Workload) -> TimeSpent:

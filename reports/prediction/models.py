@@ -31,7 +31,11 @@ def add_timing_models(
     """Returns the samples of each entrant whose model can be relied on."""
     sound = {}
     unplayable: dict[str, DoubtCode] = {w.name: w.unmodelled for w in summary.workloads if w.unmodelled}
-    for entrant in _worth_a_model(summary):
+    left_out = _not_worth_a_model(summary)
+    summary.timing_doubts += [
+        Doubt(entrant=name, code="large_sweep", figures={"most": _MOST_SWEPT}) for name in left_out
+    ]
+    for entrant in (entrant for entrant in summary.entrants if entrant.id not in left_out):
         steps = [step for step in (*timing_steps, *summary.steps) if step.entrant == entrant.id and has_streams(step)]
         playable = [step for step in steps if step.role == "timing" or step.workload not in unplayable]
         if not (chosen := _choose(playable, entrant)):
@@ -57,15 +61,14 @@ def add_timing_models(
     return sound
 
 
-def _worth_a_model(summary: Summary) -> list[Entrant]:
-    """All that are not swept. Of a sweep, which may have hundreds, the baseline and the few that served most."""
+def _not_worth_a_model(summary: Summary) -> list[str]:
+    """A sweep may have hundreds of setups, so only its baseline and the few that served most get one."""
     served: dict[str, float] = defaultdict(float)
     for step in summary.steps:
         if step.workload == summary.workloads[0].name and (not step.targets or step.targets.met):
             served[step.entrant] = max(served[step.entrant], step.tokens_per_gpu_hour or step.tokens_per_hour or 0)
     swept = [entrant.id for entrant in summary.entrants[1:] if entrant.swept]
-    left_out = sorted(swept, key=lambda name: -served[name])[_MOST_SWEPT:]
-    return [entrant for entrant in summary.entrants if entrant.id not in left_out]
+    return sorted(swept, key=lambda name: -served[name])[_MOST_SWEPT:]
 
 
 def _why_none(entrant: Entrant, steps: Sequence[Step]) -> DoubtCode:
@@ -112,11 +115,14 @@ def _choose(steps: Sequence[Step], entrant: Entrant) -> list[Step]:
 
 def _model(entrant: str, costs: Costs, samples: Sequence[Sample]) -> TimingModel:
     prompts, outputs = ([round(getattr(each, mean)) for each in samples] for mean in ("mean_prompt", "mean_output"))
+    turns = [turn for sample in samples for conversation in sample.conversations for turn in conversation]
     return TimingModel(
         **msgspec.structs.asdict(costs),
         entrant=entrant,
         prompt_tokens=(min(prompts), max(prompts)),
         output_tokens=(min(outputs), max(outputs)),
+        longest_prompt=max(turn.prompt for turn in turns),
+        longest_output=max(turn.output for turn in turns),
         seen_sequences=max(sample.most_sequences for sample in samples),
         seen_context_tokens=max(sample.most_context for sample in samples),
         errors=_held_out_errors(costs, samples),

@@ -14,6 +14,7 @@ Cause = Literal["decoding", "prefill", "scheduling", "price"]
 DoubtCode = Literal[
     "no_steps", "no_such_step", "unfitted", "bursts", "replicas", "too_few_steps", "poor_fit", "unreported_cache",
     "other_lengths", "other_target", "more_sequences", "unknown_cache_size", "fan_out", "pictures",
+    "longer_tail", "cache_too_small", "too_close", "large_sweep",
 ]  # fmt: skip
 
 
@@ -54,6 +55,8 @@ class TimingModel(Costs, frozen=True, kw_only=True):
     prompt_tokens: Span
     """The lowest and the highest mean length among the steps that it was fitted to."""
     output_tokens: Span
+    longest_prompt: int
+    longest_output: int
     seen_sequences: int
     """The most that ran at once in those steps."""
     seen_context_tokens: int

@@ -26,6 +26,13 @@ _DOUBTS: dict[DoubtCode, str] = {
     "the server did not say how much of each it had cached.",
     "other_lengths": "{entrant} was measured with {what} of {measured} tokens, and {asked:,.0f} is too far from that "
     "to estimate. A model is trusted from half to twice the lengths that it has seen.",
+    "longer_tail": "{entrant} was measured with {what} of up to {measured:,.0f} tokens, and one in a hundred of these "
+    "has {asked:,.0f} or more. A model is trusted up to twice the lengths that it has seen.",
+    "cache_too_small": "{entrant} has no estimate at {load}, as it would need to keep {asked:,.0f} tokens of "
+    "conversations, and its cache holds {size:,.0f}. The model cannot tell how many of them it would read again.",
+    "too_close": "{entrant} has no estimate of its capacity. Even at the lightest load, it is too close to the targets "
+    "for the model to tell whether it meets them.",
+    "large_sweep": "In a large sweep, only the baseline and the {most} setups that served most have a timing model.",
     "other_target": "{entrant}'s timing model cannot estimate {target}.",
     "more_sequences": "{entrant} would run {asked:,.0f} requests at once, and has been seen with only {seen:,.0f}. It "
     "may have a limit that the model does not know.",

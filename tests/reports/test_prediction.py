@@ -1,5 +1,7 @@
 """The timing model, against the engine model's known costs and an independent simulation's capacity."""
 
+import itertools
+import json
 import math
 import tomllib
 from dataclasses import replace
@@ -9,11 +11,20 @@ import pytest
 
 import deadheat
 from bench.predictions import ASKED, ENGINES, RACED, SLO, as_model, predicted_capacity
+from deadheat.loadgen.common.errors import InputError
 from deadheat.loadgen.common.lengths import Lengths
+from deadheat.loadgen.schedule.arrivals import Steady
+from deadheat.reports.analysis import Analysis
+from deadheat.reports.intervals import Estimate
+from deadheat.reports.metrics import parse_targets
+from deadheat.reports.prediction.estimates import Estimator, Traffic
 from deadheat.reports.prediction.figures import closed_loop, whole
+from deadheat.reports.prediction.lead import explain_leads
 from deadheat.reports.prediction.simulator import Turn, simulate
 from deadheat.reports.store.folder import RunFolder
+from deadheat.reports.store.run import SettingOutcome
 from deadheat.reports.store.timing import Costs
+from deadheat.reports.units import Load
 from tests.doubles.engine_model import Model
 from tests.doubles.folders import finished_run
 from tests.doubles.model_race import true_capacity
@@ -131,6 +142,30 @@ def test_the_parts_of_a_request_add_up_to_the_measured_throughput(raced):
     assert (spent.sequences_ms, spent.prefill_ms) == pytest.approx((63 * 2, 200 * 0.5), rel=0.05)
 
 
+def test_at_a_rate_the_users_who_are_thinking_count_too(raced):
+    folder = RunFolder(raced.folder)
+    analysis = Analysis(folder, folder.read())
+    summary = analysis.summary()
+    step, standing = summary.steps[0], summary.standings[0]
+    sample = replace(analysis.sample(step), conversations=[[Turn(100, 0, 20), Turn(200, 0, 20, think_ms=20_000)]])
+    step.load, step.requests_per_s, step.e2e_ms.mean = Load(rate=1), 2, 500
+    standing.load_kind, standing.load, summary.time_spent = "rate", Estimate(1), []
+    explain_leads(summary, {"a": [replace(sample, step=step)]})
+    assert summary.time_spent[0].users == 1 + 20
+
+
+@pytest.mark.long
+def test_a_setup_of_a_large_sweep_is_told_why_it_has_no_model(tmp_path):
+    models = {f"s{number}": slower(ENGINE, 1 + number / 10) for number in range(7)}
+    folder = RunFolder(record_race(tmp_path, models, {"chat": SHAPE}, slo=TARGETS))
+    run = folder.read()
+    for entrant in run.entrants:
+        entrant.sweep, entrant.swept = "s", {"args": entrant.id}
+    folder.write(run)
+    supplies = deadheat.open_run(folder.path, demand=10).summary.supplies
+    assert {each.entrant: each.model_doubt.code for each in supplies if each.model_doubt} == {"s6": "large_sweep"}
+
+
 def test_a_prediction_is_what_another_race_then_measures(raced, tmp_path):
     other = Shape(Lengths.between(300, 400), Lengths.between(40, 40), (6,), seconds=60)
     (step,) = race(tmp_path, {"a": ENGINE}, other).summary.steps
@@ -150,6 +185,73 @@ def test_a_rate_beyond_its_means_has_no_figures(raced):
     assert (swamped.keeps_up, swamped.output_tokens_per_s, swamped.ttft_ms) == (False, None, {})
 
 
+@pytest.mark.parametrize(
+    ("rate", "cap", "keeps_up"), [(37, None, True), (44, None, False), (26, 100, False), (20, 100, True)]
+)
+def test_an_engine_keeps_up_until_it_is_saturated_though_it_fills_slowly(rate, cap, keeps_up):
+    """A request takes 23 ms of its time, so it saturates at 43.5 a second, or at 20.6 with the cap."""
+    costs = Costs(iteration_ms=10, sequence_ms=0.05, prompt_token_ms=0.02, max_sequences=cap)
+    pattern_s = list(itertools.islice(Steady(1, "poisson", 1, "test"), 3000))
+    found = Estimator(costs, Traffic([[Turn(512, 0, 256)]], "rate", pattern_s)).at(rate)
+    assert found.latency_ms("tpot", 0.5) == (pytest.approx(10 / (1 - rate * 0.023), rel=0.08) if keeps_up else None)
+
+
+def test_a_trace_has_no_capacity_beyond_the_speed_that_fills_the_engine():
+    costs = Costs(iteration_ms=10, sequence_ms=0, prompt_token_ms=0, max_sequences=4)  # 4 requests a second
+    trace = Traffic([[Turn(8, 0, 100)]], "speed", [row / 10 for row in range(300)])
+    assert Estimator(costs, trace).capacity(parse_targets(TARGETS), 0.3).level == pytest.approx(0.4, rel=0.1)
+
+
+@pytest.fixture(scope="module")
+def caching(tmp_path_factory):
+    """It reuses prompts, in a cache of 20,000 tokens."""
+    folder = RunFolder(
+        record_race(tmp_path_factory.mktemp("run"), {"a": ENGINE}, {"chat": SHAPE}, facts={"kv_cache_tokens": 20_000})
+    )
+    run = folder.read()
+    run.launches[0].settings = [SettingOutcome(name="prefix_caching", asked=None, effective=True, status="default")]
+    folder.write(run)
+    return deadheat.open_run(folder.path)
+
+
+def test_conversations_that_outgrow_the_cache_get_no_estimate(caching):
+    found = deadheat.predict(caching, turns=3, think_s=60, prompt_tokens=100, concurrency=[20, 200])
+    assert [each.load.level for each in found.predictions] == [20]
+    (doubt,) = found.doubts
+    assert (doubt.code, doubt.figures["load"]) == ("cache_too_small", "200 users")
+    # Nearly all are thinking, half with the first prompt in the cache and half with the second.
+    assert doubt.figures["asked"] == pytest.approx(200 * (100 + 264) / 2, rel=0.1)
+
+
+@pytest.mark.parametrize(("prompts", "fresh_tokens"), [(50, 1), (150, 200)])
+def test_a_traces_prompts_are_found_again_only_if_the_cache_could_hold_them(caching, tmp_path, prompts, fresh_tokens):
+    rows = (
+        {
+            "timestamp": 5 * row,
+            "input_length": 200,
+            "output_length": 64,
+            "hash_ids": [row % prompts, 999 + row % prompts],
+        }
+        for row in range(600)
+    )
+    (tmp_path / "trace.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (found,) = deadheat.predict(
+        caching, trace=str(tmp_path / "trace.jsonl"), time_unit="s", block_tokens=100
+    ).predictions
+    assert found.ttft_ms["p50"] == pytest.approx(20 + 0.5 * fresh_tokens, abs=3)
+
+
+def test_a_prefix_that_a_race_would_refuse_is_refused(raced):
+    with pytest.raises(InputError, match="counts the shared prefix"):
+        deadheat.predict(raced, shared_prefix_tokens=250)
+
+
+@pytest.mark.parametrize(("limit_ms", "doubts", "never"), [(21.8, ["too_close"], []), (15, [], ["a"])])
+def test_a_target_is_out_of_reach_only_if_the_whole_range_misses_it(raced, limit_ms, doubts, never):
+    found = deadheat.predict(raced, slo={"tpot_p50_ms": limit_ms})  # One user gets 22 ms.
+    assert ([doubt.code for doubt in found.doubts], found.never_meets_targets) == (doubts, never)
+
+
 def test_a_trace_is_replayed_with_its_own_times(raced, tmp_path):
     bursts = "".join(f"{10 * (row // 4)},200,64\n" for row in range(40))
     (tmp_path / "trace.csv").write_text(f"timestamp,input_length,output_length\n{bursts}")
@@ -161,6 +263,7 @@ def test_a_trace_is_replayed_with_its_own_times(raced, tmp_path):
     ("keys", "code", "has_figures"),
     [
         ({"prompt_tokens": 450}, "other_lengths", False),
+        ({"prompt_tokens": {"mean": 200, "stdev": 250}}, "longer_tail", False),
         ({"output_tokens": 20}, "other_lengths", False),
         ({"slo": {"first_answer_p50_ms": 500}}, "other_target", False),
         ({"concurrency": 64}, "more_sequences", True),

@@ -52,8 +52,8 @@ def models(summary: Summary) -> Section:
     shown = featured_ids(summary)
     rows = [model for model in summary.timing_models if model.entrant in shown]
     columns = [ENTRANT, *_milliseconds(_COSTS), words("Limits", _limits), *with_figures(_error_columns(), rows)]
-    doubts = [Paragraph(doubt.sentence, "aside") for doubt in summary.timing_doubts if doubt.entrant in shown]
-    blocks: list[Block] = [Table(columns, rows), *doubts]
+    doubts = dict.fromkeys(doubt.sentence for doubt in summary.timing_doubts if doubt.entrant in shown)
+    blocks: list[Block] = [Table(columns, rows), *(Paragraph(said, "aside") for said in doubts)]
     description, method = (_MODELS, _ERRORS) if rows else (_UNUSED, "")
     return Section("Each engine's timing model", blocks, description=description, method=method, fold="closed")
 
@@ -77,7 +77,7 @@ def of_predictions(found: Predictions) -> Iterator[Block]:
         errors = Table([ENTRANT, *with_figures(_error_columns(), estimated)], estimated)
         yield Section("How far off each model was", [errors], method=_ERRORS)
     yield from (Paragraph(f"{name} would miss the targets at every load.", "bad") for name in found.never_meets_targets)
-    yield from (Paragraph(doubt.sentence, "doubt") for doubt in found.doubts)
+    yield from (Paragraph(said, "doubt") for said in dict.fromkeys(doubt.sentence for doubt in found.doubts))
     if found.plan_table:
         yield Section("", [Paragraph("To measure it, add this to your plan:"), Code(found.plan_table, "toml")])
     advice = "To measure it, run this. To keep a plan's own settings, put the same keys in one of its workloads."
