@@ -123,6 +123,7 @@ class Launcher:
                     on_status=lambda text, title=title: self._observer.status(f"{title}: {text}"),  # type: ignore[misc]
                     probe=not prepared.rules.bare,
                     on_prepared=note_downloads,
+                    on_left_behind=lambda why: self._warn(launch, why),
                 )
                 engines.append(engine := stack.enter_context(life))
                 _check_card(entrant, engine)

@@ -96,10 +96,12 @@ def launched(
     on_status: Callable[[str], None],
     probe: bool = True,
     on_prepared: Callable[[ColdStart], None] = lambda _: None,
+    on_left_behind: Callable[[str], None] | None = None,
 ) -> Iterator[RunningEngine]:
     """The engine, once it has generated a token on each of `apis`. Without `probe`, once it answers.
 
     `on_prepared` hears how long its pull and downloads took, which is of use even if it then fails to start.
+    `on_left_behind` hears why it could not be removed. That must not hide an interrupt, a death or a finished launch.
     """
     learn_secrets(redact, adapter, spec)
     redact.add(os.environ.get("HF_TOKEN"))
@@ -113,7 +115,8 @@ def launched(
     if spec.endpoint and not spec.is_relaunched:
         life = _attached(adapter, spec, spec.endpoint, probed, redact, on_status)
     else:
-        life = _started(adapter, spec, probed, EngineLog(log_path, redact), redact, on_status, on_prepared)
+        log = EngineLog(log_path, redact)
+        life = _started(adapter, spec, probed, log, redact, on_status, on_prepared, on_left_behind or on_status)
     try:
         with life as engine:
             engine.warnings[:0] = planned.warnings
@@ -187,6 +190,7 @@ def _started(
     redact: Redactor,
     on_status: Callable[[str], None],
     on_prepared: Callable[[ColdStart], None],
+    on_left_behind: Callable[[str], None],
 ) -> Iterator[RunningEngine]:
     runtime = runtime_for(spec)
     timer = StartTimer(spec.model or "", runtime)
@@ -256,7 +260,10 @@ def _started(
             if not probed and not runtime.ending():  # Some engines load their model only for the first request.
                 gpu_use.check(log.path)
     finally:
-        runtime.stop(grace_s)
+        try:
+            runtime.stop(grace_s)
+        except EngineError as error:
+            on_left_behind(redact(str(error)))
         log.drain()
 
 

@@ -50,6 +50,7 @@ class Container(Runtime):
         self._name = f"{self._stem}-{secrets.token_hex(4)}"
         self._asked: Daemon | None = None
         self._started_at: str | None = None
+        self._log: EngineLog | None = None
         self._shm_size = shm_size(spec)
 
     def command_line(self, recipe: Recipe) -> str:
@@ -164,6 +165,7 @@ class Container(Runtime):
         with explained("Docker could not start the container", "Try its command by hand; --dry-run prints it."):
             uninterrupted(create)
             log.follow(self._api.logs(self._name, stream=True, follow=True))
+        self._log = log
 
     def execute(self, command: Sequence[str]) -> tuple[int, bytes]:
         with explained("Docker could not run a command in the container"):
@@ -212,6 +214,8 @@ class Container(Runtime):
         with closing(self._api), explained(f"Could not remove the container {self._name}", "Run `deadheat clean`."):
             with suppress(OSError):  # Told only to remove it, Podman would first ask it to stop, and wait.
                 self._api.kill(self._name)
+            if self._log:  # Podman reads a log at intervals, and would remove its last lines unread.
+                self._log.drain()
             with suppress(NotFound):
                 self._api.remove_container(self._name, v=True, force=True)
             with suppress(NotFound):

@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache
 from hashlib import file_digest
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, NamedTuple
 
 from deadheat.engines.common import disk
@@ -47,9 +48,14 @@ class Conversion(Environment):
 
     def _install(self, lock: IO[str], on_status: Callable[[str], None]) -> None:
         self.prefix.mkdir()
+        # A build that is killed leaves the whole image unpacked there.
+        with TemporaryDirectory(dir=os.environ.get("APPTAINER_TMPDIR"), ignore_cleanup_errors=True) as scratch:
+            self._build(lock, scratch)
+
+    def _build(self, lock: IO[str], scratch: str) -> None:
         with subprocess.Popen(
             ["apptainer", "--quiet", "build", "--disable-cache", self.file, self.source],
-            env=os.environ | {ownership.VARIABLE: ownership.mark()},
+            env=os.environ | {ownership.VARIABLE: ownership.mark(), "APPTAINER_TMPDIR": scratch},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -5,6 +5,12 @@ metadata:
 spec:
   backoffLimit: 0
   template:
+    metadata:
+      annotations: # A mesh's proxy would be timed with the engine, and an eviction would end the race.
+        sidecar.istio.io/inject: "false"
+        linkerd.io/inject: disabled
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+        karpenter.sh/do-not-disrupt: "true"
     spec:
       serviceAccountName: deadheat
       restartPolicy: Never

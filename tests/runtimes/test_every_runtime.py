@@ -143,6 +143,18 @@ def test_an_interrupt_while_it_is_being_stopped_kills_it(stage, launch, monkeypa
     assert not stage.remains()
 
 
+def test_a_failure_to_remove_it_is_told_and_hides_no_interrupt(stage, launch, monkeypatch):
+    def stop_and_fail(runtime, _):
+        stop(runtime, 0)
+        raise EngineError("no answer")
+
+    stop, told = Runtime.stop, []
+    monkeypatch.setattr(Runtime, "stop", stop_and_fail)
+    with pytest.raises(KeyboardInterrupt), launch(stage.spec(), on_left_behind=told.append):
+        raise KeyboardInterrupt
+    assert told == ["no answer"]
+
+
 def test_an_engine_is_an_orphan_only_once_its_run_is_dead(stage):
     with stage.held(env={"DOUBLE_CHILD": "1"}) as run:
         assert run.stdout.readline() == b"ready\n"

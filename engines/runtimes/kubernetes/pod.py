@@ -74,7 +74,14 @@ class Pod(Runtime):
         yield from container_problems(self.spec, recipe)
         if self.spec.cpus:
             yield "A pod cannot be pinned to cores. Remove `engine_cpus`, and give its container a cpu limit in `pod`."
-        mounts = named(self.spec.pod.get("spec", {}).get("containers") or [], ENGINE).get("volumeMounts") or []
+        added = named(self.spec.pod.get("spec", {}).get("containers") or [], ENGINE)
+        limit = ((added.get("resources") or {}).get("limits") or {}).get(manifest.GPU)
+        if limit is not None and str(limit) != str(len(self.spec.gpus)):
+            yield (
+                f"`pod` sets {manifest.GPU} to {limit}, and the plan's figures would be for {len(self.spec.gpus)}. "
+                "Remove that limit, and list as many in `gpus`."
+            )
+        mounts = added.get("volumeMounts") or []
         for path in recipe.local_paths:
             if not any(path.is_relative_to(Path(mount["mountPath"])) for mount in mounts):
                 yield (
@@ -195,10 +202,17 @@ class Pod(Runtime):
 
     def _name_gpus(self) -> None:
         """NVIDIA's runtime puts nvidia-smi into a container along with its GPUs."""
+        names: list[str] = []
         with suppress(ClusterError):
             asking = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
             code, said = output.execute(self._job.cluster, self._pod_name, asking, timeout_s=30)
-            self.gpu_names = () if code else tuple(dict.fromkeys(plain_text(said).strip().splitlines()))
+            names = [] if code else plain_text(said).strip().splitlines()
+        if len(names) > len(self.spec.gpus):  # Some engines spread over all that they see.
+            raise EngineError(
+                f"The pod sees {len(names)} GPUs, and would be priced for {len(self.spec.gpus)}. A privileged "
+                "container sees all of its node's, so remove that from `pod`, or list as many in `gpus`."
+            )
+        self.gpu_names = tuple(dict.fromkeys(names))
         if self.gpu_names:
             self.facts["gpu"] = " + ".join(self.gpu_names)
         else:

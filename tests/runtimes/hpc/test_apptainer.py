@@ -8,6 +8,8 @@ import pytest
 from deadheat.engines.common.cache import cache_dir
 from deadheat.engines.common.spec import EngineError
 from deadheat.engines.launch.lifecycle import check_machine
+from deadheat.engines.runtimes.sif import Conversion
+from tests.doubles.command import until
 from tests.doubles.hub import serving
 from tests.runtimes.stage import VLLM
 
@@ -114,3 +116,21 @@ def test_an_images_entrypoint_can_be_replaced(stage, launch, monkeypatch):
     with launch(stage.spec()):
         pass
     assert "user 1000" not in stage.log()
+
+
+def test_an_interrupted_conversion_leaves_nothing_unpacked(own_caches, tmp_path, monkeypatch):
+    """A real conversion of so small an image could end before it was interrupted."""
+
+    def interrupt_once_it_unpacks(process, *_, **__):
+        until(lambda: list(scratch.rglob("*-temp-*")))
+        raise KeyboardInterrupt
+
+    (scratch := tmp_path / "scratch").mkdir()
+    (tmp_path / "apptainer").write_text('#!/bin/sh\nmkdir "$APPTAINER_TMPDIR/build-temp-1"\nexec sleep 60\n')
+    (tmp_path / "apptainer").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("APPTAINER_TMPDIR", str(scratch))
+    monkeypatch.setattr("subprocess.Popen.communicate", interrupt_once_it_unpacks)
+    with pytest.raises(KeyboardInterrupt):
+        Conversion("org/large", 0).provide(lambda _: None)
+    assert list(scratch.iterdir()) == []

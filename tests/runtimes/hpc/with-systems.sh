@@ -56,6 +56,7 @@ start_slurm() {
     mungekey --create --keyfile /run/munge/key
     munged --force --key-file /run/munge/key --log-file /run/munge/log --seed-file /run/munge/seed --pid-file /run/munge/pid
     echo 'Name=gpu File=/dev/shm/gpu[0-1]' >/run/slurm/gres.conf
+    echo CgroupPlugin=cgroup/v1 >/run/slurm/cgroup.conf # It uses no cgroups, and the plugin for v2 would need systemd.
     export SLURM_CONF=/run/slurm/slurm.conf
     cat >$SLURM_CONF <<END
 ClusterName=test

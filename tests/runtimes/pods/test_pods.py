@@ -196,6 +196,12 @@ def test_a_race_from_outside_keeps_to_one_node_and_decides_nothing(stage, tmp_pa
     assert "no_tunnel" in outcome.failed_checks()
 
 
+def test_a_pod_that_sees_more_gpus_than_it_is_priced_for_fails(stage, launch):
+    spec = stage.spec(gpus=("0",), env={"DOUBLE_GPU": "NVIDIA L4\nNVIDIA L4"})
+    with pytest.raises(EngineError, match="sees 2 GPUs"), launch(spec):
+        pass
+
+
 def test_another_card_than_the_plan_names_fails_the_launch(stage, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert race_of_two(stage, tmp_path, "H100").code == 1

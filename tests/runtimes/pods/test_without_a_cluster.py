@@ -134,6 +134,7 @@ def test_a_pod_file_adds_replaces_and_removes():
         ({"pod": "spec: {containers: [{image: x}]}"}, "name"),
         ({"pod": "spec: [\n"}, "YAML"),
         ({"pod": ""}, "pod.yaml"),
+        ({"pod": "spec: {containers: [{name: engine, resources: {limits: {nvidia.com/gpu: 4}}}]}"}, "gpu to 4"),
         ({"engine": 'pod = "absent.yaml"'}, "absent.yaml"),
         ({"engine": 'shm_size = "lots"'}, "shm_size"),
         ({"top": "hardware.engine_cpus = [0]"}, "engine_cpus"),
@@ -185,6 +186,11 @@ def test_the_example_role_allows_what_is_checked_for_and_no_more():
     (role,) = (each for each in yaml.safe_load_all((EXAMPLE / "access.yaml").read_text()) if each["kind"] == "Role")
     allowed = {(verb, *rule["resources"], *rule["apiGroups"]) for rule in role["rules"] for verb in rule["verbs"]}
     assert allowed == set(PERMISSIONS)
+
+
+def test_the_example_job_is_left_alone_by_meshes_and_autoscalers_as_an_engine_is():
+    job = yaml.safe_load((EXAMPLE / "job.yaml").read_text())
+    assert job["spec"]["template"]["metadata"]["annotations"] == printed(dry_run())["metadata"]["annotations"]
 
 
 def test_a_password_in_a_mirrors_address_is_not_saved():
