@@ -52,7 +52,10 @@ class Tuner:
         def launch(changes: dict[str, Any]) -> Summary:
             title = f"{name}, launch {len(trials) + 1}/{self._launches}"
             self._observer.note(f"{title}: {describe(changes)}")
-            summary = self._race(self._alone(entrant, changes), folder / f"trial-{len(trials) + 1:02}")
+            plan, path = self._alone(entrant, changes), folder / f"trial-{len(trials) + 1:02}"
+            summary = self._race(plan, path, resume=self._resume, keeps_failure=bool(changes))
+            if not changes and summary.launches[-1].status == "failed":  # Any change would beat a passing failure.
+                summary = self._race(plan, path, resume=True, keeps_failure=False)
             trials.append(trial := judge(changes, summary, least_accuracy))
             if not least_accuracy:
                 margins = {task.name: task.margin for task in summary.tasks}
@@ -100,12 +103,12 @@ class Tuner:
             }
         )
 
-    def _race(self, plan: Plan, path: Path) -> Summary:
-        folder = RunFolder(path)
-        begun = folder.read() if self._resume and folder.manifest.exists() else None
-        if begun and begun.status == "complete" and begun.launches[-1].status == "failed":
+    def _race(self, plan: Plan, path: Path, *, resume: bool, keeps_failure: bool) -> Summary:
+        folder, prepared = RunFolder(path), prepare_race(plan, bare=False)
+        begun = folder.read() if resume and folder.manifest.exists() else None
+        has_failed = begun and begun.status == "complete" and begun.launches[-1].status == "failed"
+        if begun and has_failed and keeps_failure and begun.plan == prepared.saved_plan:
             return Analysis(folder, begun).summary()  # A race would try it again, but here a failure is a result.
-        prepared = prepare_race(plan, bare=False)
         summary = run_race(prepared, path, resume=bool(begun), observer=self._observer, has_gpus_claimed=True).summary()
         if summary.status == "interrupted":
             raise KeyboardInterrupt

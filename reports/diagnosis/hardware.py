@@ -2,6 +2,7 @@
 
 from deadheat.reports import units
 from deadheat.reports.diagnosis.case import Case, Change
+from deadheat.reports.metrics import parse_targets
 from deadheat.reports.store.readings import Finding
 from deadheat.reports.store.summary import Step
 
@@ -73,11 +74,12 @@ def _smaller_chunks(case: Case, step: Step) -> Change | None:
     streams = step.client.peak_open // case.entrant.replicas if step.client else 0
     # Each running stream takes a token of every iteration, and an engine may refuse fewer tokens than sequences.
     chunk = max(min(prompt // 4, _LARGEST_CHUNK), _SMALLEST_CHUNK, 2 * streams, case.setting("max_sequences") or 0)
-    is_off = case.setting("chunked_prefill") is False
-    if 2 * chunk > min(prompt, case.setting("batch_tokens") or prompt):
+    if case.setting("chunked_prefill") is False or 2 * chunk > min(prompt, case.setting("batch_tokens") or prompt):
         return None
-    first = "Turn on chunked_prefill, and use" if is_off else "Prefill in"
-    return Change("batch_tokens", chunk, f"{first} smaller chunks. The longest gaps shrink, and TTFT rises.")
+    targets = {target.latency.name for target in parse_targets(case.workload.slo)}
+    if targets and "itl" not in targets:  # It would only cost capacity.
+        return None
+    return Change("batch_tokens", chunk, "Prefill in smaller chunks. The longest gaps shrink, and TTFT rises.")
 
 
 def _stalls_for_prompts(step: Step, lightest: Step) -> bool:

@@ -19,7 +19,7 @@ def kv_cache_full(case: Case) -> Finding | None:
         if not (seen := _cache_filled(step) or _cache_spoken_for(case, step)):
             continue
         used = step.gpu.memory_share if step.gpu else case.entrant.gpu_count and case.setting("memory_share")
-        if used and used < _ROOM_TO_SPARE:
+        if used and used < _ROOM_TO_SPARE and "memory_share" in case.launch.flags:
             return case.found(
                 "memory_share",
                 step,

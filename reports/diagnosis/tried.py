@@ -16,8 +16,8 @@ class Tried:
 
     settings: Mapping[str, Any]
     is_better: bool
-    swept_apart: frozenset[str] = frozenset()
-    """What a sweep varied between the two."""
+    apart: frozenset[str] = frozenset()
+    """All that the plan gave them differently."""
 
 
 def settings_of(launch: Launch) -> dict[str, Any]:
@@ -37,17 +37,22 @@ def tried_beside(entrant: Entrant, workload: str, summary: Summary) -> Iterator[
     to_beat = scores.get(entrant.id, 0) * (1 + summary.margin)
     for other in summary.entrants:
         if other.id != entrant.id and other.id in scores.keys() & launches and _engine(other) == _engine(entrant):
-            apart = frozenset(name for name, _ in other.swept.items() ^ entrant.swept.items())
+            ours, theirs = _setup(entrant, summary), _setup(other, summary)
+            apart = frozenset(name for name in ours | theirs if ours.get(name) != theirs.get(name))
             yield Tried(other.settings | settings_of(launches[other.id]), scores[other.id] > to_beat, apart)
 
 
 def found_no_better(tried: Iterable[Tried], name: str, now: Any, advised: Any) -> Any:
     """A value that stands for the advised one, and was no better in any setup that had it. None if there is none."""
-    alike = [
-        each for each in tried if each.swept_apart <= {name} and _stands_for(each.settings.get(name), now, advised)
-    ]
+    alike = [each for each in tried if each.apart <= {name} and _stands_for(each.settings.get(name), now, advised)]
     helped = {each.settings[name] for each in alike if each.is_better}
     return next((each.settings[name] for each in alike if each.settings[name] not in helped), None)
+
+
+def _setup(entrant: Entrant, summary: Summary) -> dict[str, Any]:
+    table = summary.plan.get("engines", {}).get(entrant.sweep or entrant.id, {})
+    own = {"version": entrant.version, "args": table.get("args"), "env": table.get("env")}
+    return own | entrant.settings | entrant.swept
 
 
 def _engine(entrant: Entrant) -> tuple[object, ...]:

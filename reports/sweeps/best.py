@@ -12,6 +12,7 @@ from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.studies import Best, Study
 from deadheat.reports.store.summary import Summary
 from deadheat.reports.sweeps.accuracy import less_accurate
+from deadheat.reports.sweeps.left_out import why_flattered
 from deadheat.reports.verdict.launches import Launches
 from deadheat.reports.verdict.side import Side
 from deadheat.reports.verdict.verdict import Rule, decide, merit
@@ -28,6 +29,10 @@ def find_bests(summary: Summary, entrants: Sequence[Entrant], unequal: set[tuple
             best = Best(model=model, workload=workload.name, entrant=None)
             best.beaten = [entrant.id for entrant in own if entrant.id in worse]
             sides = [launches[workload.name].side(e) for e in own if e.id not in worse]
+            never_ran = [side.name for side in sides if side.failures and not side.capacities]
+            if len(never_ran) < len(sides):  # No further round would tell them from one that runs.
+                best.beaten += never_ran
+                sides = [side for side in sides if side.name not in never_ran]
             sides = [replace(s, capacities=[]) if (s.name, workload.name) in unequal else s for s in sides]
             if sides:
                 _rank(best, sides, summary.margin)
@@ -49,8 +54,10 @@ def setups_of(entrants: Sequence[Entrant]) -> dict[str, dict[str, str]]:
 def _rank(best: Best, sides: list[Side], margin: float) -> None:
     metric = primary_metric([side.entrant for side in sides], sides[0].workload)
 
+    flattered = why_flattered(sides)
+
     def strength(side: Side) -> float:
-        merits = [merit(capacity, metric) or 0 for capacity in side.capacities]
+        merits = [merit(capacity, metric) or 0 for capacity in side.capacities if side.name not in flattered]
         return fmean(map(math.log, merits)) if merits and all(merits) else -math.inf
 
     leader = max(sides, key=strength)

@@ -1,15 +1,19 @@
 """One figure of each measure for each launch and workload: the samples that a study rests on."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from deadheat.reports.intervals import normal_reach
 from deadheat.reports.metrics import LATENCIES
 from deadheat.reports.steps.bracket import few_errors
 from deadheat.reports.steps.counting import why_left_out
 from deadheat.reports.store.run import Entrant
 from deadheat.reports.store.studies import STUDIED_LATENCIES, Measure
 from deadheat.reports.store.summary import WORK_CHECKS, Step, Summary
+from deadheat.reports.sweeps.left_out import why_flattered
 from deadheat.reports.units import Load
+from deadheat.reports.verdict.launches import Launches
 
 ByRound = dict[tuple[str, str], list[float]]
 """By entrant and by workload (for accuracy, task): a figure for each of the rounds. One with a gap is left out."""
@@ -34,6 +38,10 @@ class Samples:
         self._steps = [s for s in summary.steps if (s.entrant, s.round) in self._finished]
         self.loads = _shared_loads(self._steps)
         self.unequal = _unequal_work(summary, entrants)
+        self.sides = {w.name: list(map(Launches(summary, w).side, entrants)) for w in summary.workloads}
+        """By workload."""
+        flattered = {(name, workload) for workload, sides in self.sides.items() for name in why_flattered(sides)}
+        self._unfair = self.unequal | flattered
         found: dict[Measure, dict[tuple[str, str], dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
         for measure, entrant, place, round, value in (*self._throughput(), *self._at_one_load(), *self._accuracy()):
             found[measure][entrant, place][round] = value
@@ -44,6 +52,12 @@ class Samples:
             for measure, each in found.items()
         }
 
+    def throughput_error(self, first: str, second: str, workload: str) -> float:
+        """What all rounds share, as in a verdict: a step's own bias, and what a bracket of loads hides."""
+        pair = [side for side in self.sides[workload] if side.name in (first, second)]
+        hidden = math.log(max(side.headroom for side in pair)) / normal_reach(1)
+        return math.hypot(max(side.shared_error for side in pair), hidden)
+
     def _throughput(self) -> Iterator[tuple[Measure, str, str, int, float]]:
         """A lower bound is no sample: two entrants at one ceiling would look alike."""
         exact = {workload.name for workload in self._summary.workloads if workload.searched or not workload.slo}
@@ -51,13 +65,13 @@ class Samples:
         for found in (*self._summary.capacities, *self._summary.peaks):
             value = found.tokens_per_gpu_hour or found.tokens_per_hour
             sound = found.workload in exact and found.bound in ("bracketed", "peak") and spoiled.isdisjoint(found.steps)
-            if value and sound and found.entrant in self._names and (found.entrant, found.workload) not in self.unequal:
+            if value and sound and found.entrant in self._names and (found.entrant, found.workload) not in self._unfair:
                 yield "throughput", found.entrant, found.workload, found.round, value
 
     def _at_one_load(self) -> Iterator[tuple[Measure, str, str, int, float]]:
         for step in self._steps:
             is_there = step.load == self.loads.get(step.workload)
-            if is_there and _is_a_sample(step) and (step.entrant, step.workload) not in self.unequal:
+            if is_there and _is_a_sample(step) and (step.entrant, step.workload) not in self._unfair:
                 for measure, read in _AT_ONE_LOAD.items():
                     if (value := read(step)) and not (measure in ("ttft", "tpot") and "buffered" in step.flags):
                         yield measure, step.entrant, step.workload, step.round, value

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from deadheat.reports import units
 from deadheat.reports.store.reasons import Reason
@@ -14,7 +15,6 @@ from deadheat.reports.sweeps.effects import Design, Effects
 from deadheat.reports.sweeps.frontier import find_positions
 from deadheat.reports.sweeps.left_out import why_bounded, why_unsound
 from deadheat.reports.sweeps.samples import Samples
-from deadheat.reports.verdict.launches import Launches
 from deadheat.reports.verdict.side import Side
 
 _MOST_DETAILS = 3
@@ -36,12 +36,13 @@ def _study(summary: Summary, name: str, entrants: Sequence[Entrant]) -> Study:
     for measure, by_round in samples.by_round.items():
         workloads = [w.name for w in summary.workloads if measure not in STUDIED_LATENCIES or w.yardstick.has(measure)]
         design = Design(factors=factors, swept=swept, places=workloads, margin=summary.margin)
+        if measure == "throughput":
+            design = replace(design, shared_error=samples.throughput_error)
+        elif measure == "accuracy":
+            design = accuracy.design(summary, entrants, design)
         if by_round:
-            study.effects += Effects(
-                measure, by_round, accuracy.design(summary, entrants, design) if measure == "accuracy" else design
-            )
-    for workload in summary.workloads:
-        sides = list(map(Launches(summary, workload).side, entrants))
+            study.effects += Effects(measure, by_round, design)
+    for sides in samples.sides.values():
         study.positions += find_positions(summary, sides, samples)
         study.notes += _left_out_of_effects(sides, samples)
     study.changed_replies = list(accuracy.changed_replies(summary, entrants))

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from deadheat.engines.common.spec import EngineError
 from deadheat.loadgen.common.tokenizer import Tokenizer
 from deadheat.plan.file import load_plan
 from deadheat.plan.sweep import expand
 from deadheat.prepare.prepared_race import PreparedRace
+from deadheat.race import launcher
 from deadheat.reports.analysis import Analysis
 from deadheat.reports.store.scores import AccuracyScore
 from deadheat.reports.wording.conclude import conclude
@@ -153,6 +155,19 @@ def test_tune_survives_running_out_of_memory_and_races_the_winner_against_the_pl
     Path("elsewhere/best.toml").write_text(edited := written.replace("max_sequences = 8", "max_sequences = 9"))
     outcome = deadheat("tune --launches 5 --out out -o elsewhere/best.toml --resume")
     assert (outcome.code, "unedited" in outcome.err, Path("elsewhere/best.toml").read_text()) == (2, True, edited)
+
+
+def test_tune_tries_the_plans_own_settings_again_before_it_gives_up_on_them(plan, monkeypatch):
+    def fail_once(*args, **options):
+        monkeypatch.setattr(launcher, "launched", launched)
+        raise EngineError("The GPU was busy.")
+
+    launched = launcher.launched
+    monkeypatch.setattr(launcher, "launched", fail_once)
+    plan("")
+    assert deadheat("tune --launches 1 --out out --no-race").code == 0
+    (trial,) = Path("out").rglob("run.json")
+    assert [launch["status"] for launch in json.loads(trial.read_text())["launches"]][-1] == "ok"
 
 
 def test_a_plan_that_could_not_be_written_is_refused_before_the_search(plan):

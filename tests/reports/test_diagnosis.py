@@ -251,12 +251,32 @@ def test_an_fp8_cache_is_not_advised_on_a_cpu():
         (512, {"batch_tokens": 128}, None),
         (200, {}, None),
         (8000, {"max_sequences": 1024}, 1024),
+        (8000, {"chunked_prefill": False}, None),
     ],
-    ids=["long prompts", "followed", "followed, shorter", "64 streams would fill it", "never below the sequences"],
+    ids=[
+        "long prompts",
+        "followed",
+        "followed, shorter",
+        "64 streams would fill it",
+        "never below the sequences",
+        "off",
+    ],
 )
 def test_the_chunk_suits_the_traffic_and_is_advised_once(prompt, settings, chunk):
     (finding,) = findings(top=STALLS | prompts_of(prompt), settings=settings)
     assert finding.plan_line == (chunk and f"settings.batch_tokens = {chunk}")
+
+
+@pytest.mark.parametrize(("target", "is_advised"), [("ttft_p95_ms", False), ("itl_p99_ms", True)])
+def test_smaller_chunks_are_advised_only_for_a_target_that_they_help(target, is_advised):
+    (finding,) = findings(top=STALLS | prompts_of(8000), workload={"slo": {target: 100}})
+    assert bool(finding.advice) == is_advised
+
+
+def test_an_engine_with_no_memory_share_is_not_told_that_it_is_too_low():
+    full = server(kv_cache_max=1.0, preemptions=9) | {"gpu": replace(GPU, memory_share=0.2)}
+    (finding,) = findings(top=full, launch={"flags": {}})
+    assert (finding.rule, bool(finding.advice)) == ("kv_cache_full", True)
 
 
 def test_no_more_sequences_are_advised_than_an_iteration_has_tokens():
@@ -274,8 +294,20 @@ def test_no_more_sequences_are_advised_than_an_iteration_has_tokens():
         (12, 1.0, {}, True),
         (64, 1.0, {"model": "a larger one"}, True),
         (64, 0.5, {"swept": {"max_sequences": "64", "attention": "eager"}}, True),
+        (64, 0.5, {"settings": {"attention": "eager"}}, True),
+        (64, 0.5, {"version": "older"}, True),
     ],
-    ids=["no better", "within the margin", "no figure", "better", "far short", "other model", "other kernel too"],
+    ids=[
+        "no better",
+        "within the margin",
+        "no figure",
+        "better",
+        "far short",
+        "other model",
+        "other kernel too",
+        "in another table",
+        "other version",
+    ],
 )
 def test_a_value_that_the_run_found_no_better_is_not_advised(value, gain, other, is_advised):
     summary = race(top=CAPPED, settings={"max_sequences": 8})

@@ -1,4 +1,5 @@
 import io
+import itertools
 import math
 import random
 
@@ -15,6 +16,7 @@ from deadheat.reports.store.run import Entrant, StepRecord, Task, Workload
 from deadheat.reports.store.scores import AccuracyGap, AccuracyScore
 from deadheat.reports.store.summary import Check
 from deadheat.reports.units import Load
+from tests.doubles import curves
 from tests.doubles.model_step import ADMITS, SHORT_REPLIES, play
 from tests.doubles.studies import F32, Q4, Q8, quantized, setups, studied, sweep, swept_summary
 from tests.doubles.summaries import HOSTILE
@@ -244,3 +246,39 @@ def test_a_large_study_has_one_baseline_and_a_page_of_bounded_size():
         assert all(words in shown for words in ("a: off → on", "no effect", "6 of the 40 entrants"))
     assert "<b>x</b>" not in page + text.partition("```")[0]
     assert page.count("<tr>") < len(made.steps) * 1.5
+
+
+def test_a_setup_that_was_flattered_has_no_effect_and_does_not_lead():
+    made = sweep({"a": ["off", "on", "warm"]}, lambda swept, _: {"off": 1, "on": 1.2, "warm": 1.5}[swept["a"]])
+    for step in (step for step in made.steps if "warm" in step.entrant):
+        step.flags, step.cached_share = ["cached_prompts"], 0.5
+    (study,) = studied(made).studies
+    assert {effect.level for effect in study.effects} == {"on"}
+    assert (study.bests[0].entrant, study.bests[0].not_told_apart) == ("e[a=on]", ["e[a=warm]"])
+
+
+def test_an_effect_on_throughput_is_as_unsure_as_the_verdict_on_the_same_pair():
+    made = sweep({"a": SWITCH}, gain("a", 1.025), noise=0.001)
+    made.workloads = [replace(made.workloads[0], shared_error=0.03)]
+    effect = effects(made)["a"]
+    low, high = made.verdicts[0].interval
+    assert (effect.outcome, effect.change.interval) == ("undecided", pytest.approx((1 / high, 1 / low), rel=0.001))
+
+
+def test_a_cliff_of_errors_hides_any_effect_within_its_bracket():
+    by_id, steps = setups({"a": SWITCH}), []
+    for name, round in itertools.product(by_id, (1, 2, 3)):
+        own = [curves.step(16, 1000 + round), curves.step(24, 1000, failed=100)]
+        steps += [replace(step, entrant=name, round=round, tokens_per_gpu_hour=step.tokens_per_hour) for step in own]
+    made = swept_summary(steps, by_id)
+    made.workloads = [replace(made.workloads[0], slo={"ttft_p50_ms": 100}, searched=True)]
+    effect = effects(made)["a"]
+    assert (effect.outcome, effect.change.interval) == ("undecided", pytest.approx(made.verdicts[0].interval, rel=0.01))
+
+
+def test_a_setup_that_never_ran_does_not_stand_in_the_way_of_the_best():
+    made = sweep({"a": [*SWITCH, "huge"]}, gain("a", 1.44))
+    made.steps = [step for step in made.steps if "huge" not in step.entrant]
+    for launch in (launch for launch in made.launches if "huge" in launch.entrant):
+        launch.status = "failed"
+    assert studied(made).studies[0].best_everywhere == [{"a": "on"}]
