@@ -87,7 +87,9 @@ def in_currency(amount: str, currency: str | None) -> str:
 
 
 def percent(share: float) -> str:
-    """A lead, to two figures: 8.3%, 45%, −2.0%."""
+    """A lead, to two figures: 8.3%, 45%, −2.0%. Nothing that has a price is 100% cheaper."""
+    if 0.995 <= share < 1:
+        return f"{100 - float(f'{100 * (1 - share):.1g}'):g}%"
     return f"{100 * share:z,.{0 if abs(share) >= 0.0995 else 1}f}%".replace("-", "−")
 
 

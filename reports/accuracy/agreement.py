@@ -25,6 +25,8 @@ class _Tolerance(NamedTuple):
 _ROUNDING = _Tolerance(cosine=0.99, logits=0.5)  # It leaves room for 16-bit numbers.
 _QUANTIZING = _Tolerance(cosine=0.9, logits=1.5)
 _NORM_RATIO = 1.05
+_ENOUGH = 0.5
+"""The share of the sample that both must answer, for what they agree on to be typical."""
 
 
 class Results(NamedTuple):
@@ -49,12 +51,18 @@ def find_result_gap(workload: Workload, first: Results, second: Results) -> Resu
     """Both were sent the same requests, in one run or in two."""
     embeds = APIS[workload.api].work == "embed"
     rounds = paired_rounds(first.sheets, second.sheets)
-    replies = ((ours, theirs) for both in rounds for (_, ours), (_, theirs) in zip(*both, strict=True))
-    numbers = ((_numbers(ours, embeds), _numbers(theirs, embeds)) for ours, theirs in replies)
+    replies = [(ours, theirs) for both in rounds for (_, ours), (_, theirs) in zip(*both, strict=True)]
+    accepted = ((ours, theirs) for ours, theirs in replies if not (ours.error or theirs.error))
+    numbers = [(_numbers(ours, embeds), _numbers(theirs, embeds)) for ours, theirs in accepted]
     gap = ResultGap(workload=workload.name, entrants=(first.entrant.id, second.entrant.id))
+    gap.unreadable = sum(any(both) and not all(both) for both in numbers)
     if answered := [both for both in numbers if all(both)]:
         _measure(gap, answered, embeds)
         _judge(gap, first, second)
+    if gap.unreadable:  # As when a server writes NaN as null. Such a reply is timed and priced like any other.
+        gap.outcome = "disagree"
+    elif gap.outcome == "agree" and len(answered) < _ENOUGH * len(replies):
+        gap.outcome = "unknown"
     return gap
 
 
@@ -104,11 +112,13 @@ def _are_other_models(first: Entrant, second: Entrant) -> bool:
     return not count_alike(first, second) or (_form(first) is not None and _form(first) == _form(second))
 
 
-def _form(entrant: Entrant) -> str | None:
+def _form(entrant: Entrant) -> tuple[str, bool] | None:
+    """Its kind of file, and whether that is on a disk."""
     name = (entrant.model or "").lower()
+    is_local = name.startswith(("/", "~", "."))
     if "gguf" in name:
-        return "gguf"
-    return "checkpoint" if "/" in name and ":" not in name else None
+        return "gguf", is_local
+    return ("checkpoint", is_local) if "/" in name and ":" not in name else None
 
 
 def _quantization(results: Results) -> str | None:

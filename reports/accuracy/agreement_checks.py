@@ -39,6 +39,10 @@ def agreement_checks(workload: str, gaps: Sequence[ResultGap]) -> Iterator[Check
 
 def in_words(gap: ResultGap) -> str:
     """What the two did, as the rest of a sentence that names them."""
+    if gap.unreadable:
+        return f"did not both give numbers in {gap.unreadable:,} of their replies, though neither reported an error"
+    if gap.outcome == "unknown" and gap.results:
+        return "too seldom both answered"
     if scores := gap.scores:
         order = f", and put {units.share(scores.same_order)} of the pairs of documents in the same order"
         size = f"gave scores up to {scores.largest_gap:.2f} apart as logits, over {gap.results:,} documents"

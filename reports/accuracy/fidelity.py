@@ -88,7 +88,12 @@ def _measure(found: Fidelity, rounds: list[tuple[dict[str, _Place], dict[str, _P
     found.kl_divergence = divergence.value
     if divergence.interval:
         found.kl_interval = max(0, divergence.interval[0]), divergence.interval[1]
-    same = [ours.likeliest == theirs.likeliest for _, ours, theirs in alike if ours.likeliest and theirs.likeliest]
+    same = [ours.likeliest == theirs.likeliest for _, ours, theirs in alike if _can_tell_tops(ours, theirs)]
     found.same_top_token = fmean(same) if same else None
     found.covered = fmean(sum(ours.named.values()) for _, ours, _ in alike)
     found.positions = len({id for id, _, _ in alike})
+
+
+def _can_tell_tops(ours: TopTokens, theirs: TopTokens) -> bool:
+    """A likeliest token with no text may be the other's, unless that one is listed beside it."""
+    return bool(ours.likeliest and theirs.likeliest) or ours.likeliest in theirs.named or theirs.likeliest in ours.named

@@ -110,11 +110,10 @@ def _same_work(
     workload: Workload, entrants: Sequence[Entrant], groups: Sequence[Sequence[Sent]], launches: Sequence[Launch]
 ) -> Iterator[Check]:
     records, sent = {entrant.id: entrant for entrant in entrants}, by_entrant(groups)
-    about_reasoning = workload.thinking is not None or any(key.startswith("first_answer") for key in workload.slo)
     compared, unequal = {}, {}
     for first, second in work_pairs([entrant for entrant in entrants if entrant.id in sent]):
         alike = count_alike(records[first], records[second])
-        lengths = compare_work(sent[first], sent[second], workload.batch, about_reasoning=about_reasoning)
+        lengths = compare_work(sent[first], sent[second], workload.batch, about_reasoning=workload.is_about_reasoning)
         compared[first, second] = [found for found in lengths if alike or found.what in ("output", "reasoning")]
         tiling = [*pictures.unequal_tiling(workload, launches, first, second)] if alike else []
         unequal[first, second] = tiling + [

@@ -125,10 +125,15 @@ def _compare_lengths(what: str, first: RequestArray, second: RequestArray) -> Me
     sampling_error = normal_reach(1) * np.std(a - b, ddof=1) / np.sqrt(n) if n > 1 else np.inf
     tolerated = TOLERATED_DIFFERENCE * max(a.mean(), b.mean())
     if what == "reasoning":
-        of_the_reply = TOLERATED_DIFFERENCE * first["output_tokens"][known].mean()
-        tolerated = max((_TOLERATED_REASONING_RATIO - 1) * min(a.mean(), b.mean()), of_the_reply, EMPTY_THOUGHT_TOKENS)
+        tolerated = tolerated_reasoning(a.mean(), b.mean(), first["output_tokens"][known].mean())
     unequal = abs(a.mean() - b.mean()) - sampling_error > tolerated
     return MeanLengths(what, a.mean(), b.mean(), first["max_tokens"][known].mean(), n, bool(unequal))
+
+
+def tolerated_reasoning(first: float, second: float, output: float) -> float:
+    """How far apart two mean lengths of reasoning may be, in replies of so many tokens."""
+    of_the_shorter = (_TOLERATED_REASONING_RATIO - 1) * min(first, second)
+    return max(of_the_shorter, TOLERATED_DIFFERENCE * output, EMPTY_THOUGHT_TOKENS)
 
 
 def _on(requests: RequestArray, keys: NDArray[Any]) -> RequestArray:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 _AGAIN = "and race again"
 
 # For each code: what happened, as a clause, and the next step, as a sentence.
-_WORDS = {
+REASONS = {
     # One launch's capacity
     "too_few_requests": (
         "the deciding steps had too few requests, or their tokens came in bursts",
@@ -176,6 +176,10 @@ _WORDS = {
     # An invalid verdict
     "unequal_work": ("they did unequal work", f"Do what the failed check advises, {_AGAIN}."),
     "unequal_lengths": ("they did unequal work: {what}", f"Lower output_tokens until both reach it, {_AGAIN}."),
+    "unequal_reasoning": (
+        "they did unequal work: they reasoned for {first:,.0f} and {second:,.0f} tokens a reply",
+        f"Give both the same chat template and reasoning parser, {_AGAIN}.",
+    ),
     "other_results": (
         "they gave different results for the same inputs",
         f"Do what the failed check advises, {_AGAIN}.",
@@ -262,9 +266,9 @@ class Reason(NamedTuple):
     """What its words need. `of` names the entrant whose capacity it is about."""
 
     def __str__(self) -> str:
-        said = _WORDS[self.code][0].format(**self.figures)
+        said = REASONS[self.code][0].format(**self.figures)
         return f"for {self.figures['of']}, {said}" if "of" in self.figures else said
 
     @property
     def next_step(self) -> str:
-        return _WORDS[self.code][1].format(**self.figures)
+        return REASONS[self.code][1].format(**self.figures)

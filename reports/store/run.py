@@ -148,6 +148,10 @@ class Workload(msgspec.Struct, kw_only=True):
         return "pictures" if self.pictures else None
 
     @property
+    def is_about_reasoning(self) -> bool:
+        return self.thinking is not None or any(key.startswith("first_answer") for key in self.slo)
+
+    @property
     def has_even_arrivals(self) -> bool:
         """Whether its rates, if it has any, are spaced more evenly than real users' requests are."""
         return self.traffic.get("arrival") == "constant" or self.traffic.get("burstiness", 1) < 1

@@ -149,5 +149,7 @@ class ResultGap(msgspec.Struct, kw_only=True):
     outcome: Literal["agree", "disagree", "other_models", "other_precision", "other_scale", "unknown"] = "unknown"
     results: int = 0
     """The vectors or scores that were compared, over all rounds."""
+    unreadable: int = 0
+    """The requests that one of them answered with numbers, and the other with something else."""
     vectors: VectorDistance | None = None
     scores: ScoreDistance | None = None

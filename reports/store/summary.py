@@ -169,6 +169,7 @@ class Step(msgspec.Struct, kw_only=True):
     cached_share: float | None = None
     output_tokens: int | None = None
     output_tokens_asked: int | None = None
+    reasoning_tokens: int | None = None
     tokens_per_chunk: float | None = None
     requests_per_s: float | None = None
     goodput_per_s: float | None = None

@@ -141,6 +141,8 @@ class Verdict(msgspec.Struct, kw_only=True):
     """About how many would decide it."""
     lead_is_at_least: bool = False
     """The winner's capacity is only a lower bound, so its lead is too."""
+    lead_is_at_most: bool = False
+    """The other's capacity is only a lower bound, so the leader's lead may be smaller, or none."""
     break_even_share: float | None = None
     break_even_price_per_hour: float | None = None
     """The share of its price, and the price, at which the loser would cost the same."""
@@ -149,6 +151,11 @@ class Verdict(msgspec.Struct, kw_only=True):
     """Where the lead changes hands, if it does."""
     sentence: str = ""
     """All this in words."""
+
+    @property
+    def lead_bound(self) -> str:
+        """≥ or ≤, if the lead is only a bound."""
+        return "≥" if self.lead_is_at_least else "≤" if self.lead_is_at_most else ""
 
     @property
     def leader(self) -> str | None:

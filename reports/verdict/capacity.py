@@ -95,6 +95,7 @@ def closed_by_us(high: Step, workload: Workload, launch: Launch) -> Reason | Non
     """A failure at a limit that deadheat chose says nothing about the engine."""
     peak_open = high.client.peak_open if high.client else 0
     reached = high.load.level * workload.fan_out if high.load.is_closed else peak_open
+    reached *= workload.batch or 1  # An engine counts each input.
     for outcome in launch.settings:
         ours = outcome.name == "max_sequences" and outcome.asked is None and outcome.sent
         if ours and isinstance(outcome.effective, int) and reached > outcome.effective:

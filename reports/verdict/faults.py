@@ -8,7 +8,7 @@ from statistics import fmean
 from deadheat.engines.common.settings import SettingOutcome, differs
 from deadheat.reports import units
 from deadheat.reports.fairness.nodes import belong_together, several_nodes
-from deadheat.reports.fairness.pairing import TOLERATED_DIFFERENCE
+from deadheat.reports.fairness.pairing import TOLERATED_DIFFERENCE, tolerated_reasoning
 from deadheat.reports.fairness.pictures import differ, tokens_by_entrant
 from deadheat.reports.steps.costs import request_tokens
 from deadheat.reports.steps.counting import DISTURBANCES
@@ -84,7 +84,8 @@ def unequal_terms(first: Side, second: Side) -> Reason | None:
     if first.summary is not second.summary:
         if batch := first.workload.batch:
             return _disputed(first) or _disputed(second) or _unequal_inputs(first.deciding, second.deciding, batch)
-        return _unequal_pictures(first, second) or _unequal_lengths(first.deciding, second.deciding)
+        lengths = _unequal_lengths(first.deciding, second.deciding)
+        return _unequal_pictures(first, second) or lengths or _unequal_reasoning(first, second)
     names = {first.name, second.name}
     for check in first.summary.checks:
         if check.name in SPOILING_CHECKS and check.workload == first.workload.name and names <= set(check.entrants):
@@ -189,7 +190,8 @@ def _disputed(side: Side) -> Reason | None:
 def _unequal_pictures(first: Side, second: Side) -> Reason | None:
     """We have no count of a prompt with pictures to hold each server's against, so theirs are compared directly."""
     for pictures in first.workload.pictures:
-        ours, theirs = (tokens_by_entrant(pictures, side.launches).get(side.name) for side in (first, second))
+        counts = (tokens_by_entrant(pictures, side.launches).values() for side in (first, second))
+        ours, theirs = (next(iter(own), None) for own in counts)  # Not by name, as the gate gives a side another.
         if not (ours and theirs):  # A bare race asks for no such counts.
             prompts = (request_tokens(side.deciding) for side in (first, second))
             ours, theirs = (round(tokens.prompt) if tokens else None for tokens in prompts)
@@ -205,6 +207,20 @@ def _unequal_lengths(first: Sequence[Step], second: Sequence[Step]) -> Reason | 
         if ours and theirs and max(ours, theirs) > (1 + TOLERATED_DIFFERENCE) * min(ours, theirs):
             return Reason("unequal_lengths", {"what": words.format(ours, theirs)})
     return None
+
+
+def _unequal_reasoning(first: Side, second: Side) -> Reason | None:
+    """Unless the race is about it, a reply with no sign of reasoning may only lack a parser."""
+    ours, theirs = (_each(side.deciding, "reasoning_tokens") for side in (first, second))
+    if not (first.workload.is_about_reasoning or (ours and theirs)):
+        return None
+    is_unequal = abs(ours - theirs) > tolerated_reasoning(ours, theirs, _each(first.deciding, "output_tokens"))
+    return Reason("unequal_reasoning", {"first": ours, "second": theirs}) if is_unequal else None
+
+
+def _each(steps: Sequence[Step], tokens: str) -> float:
+    total: int = sum(getattr(step, tokens) or 0 for step in steps)
+    return total / max(sum(step.requests.ok for step in steps), 1)
 
 
 def _unequal_inputs(first: Sequence[Step], second: Sequence[Step], batch: int) -> Reason | None:

@@ -175,11 +175,12 @@ def _by_ratio(verdict: Verdict, first: Side, second: Side, rule: Rule) -> None:
         return
     ratio = ratio_of(first, second, rule.metric)
     verdict.ratio, verdict.interval = ratio.value, interval_of(first, second, rule)
+    leader = first if verdict.leader == first.name else second
+    verdict.lead_is_at_most = any(side is not leader for side in bounded)
     if not verdict.interval:
         return
     least_lead, most_lead = lead_between(verdict.interval)
-    leader = first if verdict.leader == first.name else second
-    if bounded and (bounded[0] is not leader or least_lead <= 1):
+    if verdict.lead_is_at_most or (bounded and least_lead <= 1):
         verdict.ends("undecided", bounded[0].why("at_least"))
     elif not bounded and most_lead <= 1 + rule.margin:
         verdict.outcome = "dead_heat"

@@ -18,7 +18,7 @@ from deadheat.reports.verdict.side import Side
 from deadheat.reports.verdict.standing import find_standing
 from deadheat.reports.verdict.verdict import Rule, blank_verdict, decide
 from deadheat.reports.wording import headline, sentences
-from deadheat.reports.wording.money import of_money
+from deadheat.reports.wording.money import of_lower_bill, of_money
 
 
 def conclude(summary: Summary, modelled: Mapping[str, Sequence[Sample]] | None = None) -> Summary:
@@ -115,12 +115,18 @@ def find_answer(
         short = headline.of_verdict(own[0], standings, summary.margin, roles)
     else:
         short = headline.of_standing(standings[best], is_final=not summary.provisional)
+    named = sorted(own[0].entrants, key=lambda name: name != (own[0].leader or best)) if own else [best]
+    cautions = [*headline.cautions(own[0], _sides(summary, workload, own[0]))] if own else []
+    if not own or own[0].outcome != "invalid":  # That gives its own reason, and shows no figure.
+        launches = Launches(summary, workload)
+        cautions += headline.of_disturbances(launches.side(e) for e in summary.entrants if e.id in named)
+        cautions += of_lower_bill(summary, workload, named[0])
     return Answer(
         workload=workload.name,
         sentence=own[0].sentence if own else sentences.of_standing(standings[best], workload, summary),
         headline=short,
-        entrants=sorted(own[0].entrants, key=lambda name: name != (own[0].leader or best)) if own else [best],
-        cautions=list(headline.cautions(own[0], _sides(summary, workload, own[0]))) if own else [],
+        entrants=named,
+        cautions=cautions,
         details=[detail for detail in details if detail],
         warnings=warnings,
     )

@@ -1,17 +1,20 @@
 """A workload's answer in one short sentence, and the few things that must be read with it."""
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from deadheat.reports import units
 from deadheat.reports.intervals import is_too_wide
 from deadheat.reports.metrics import Target
+from deadheat.reports.steps.counting import DISTURBANCES
 from deadheat.reports.store.reasons import Reason
 from deadheat.reports.store.verdicts import COSTS, At, Standing, Verdict
+from deadheat.reports.verdict.faults import faults_of
 from deadheat.reports.verdict.side import Side
-from deadheat.reports.wording.sentences import of_differences
+from deadheat.reports.wording.sentences import of_differences, of_size
 
 _WHERE: dict[At, str] = {
     "capacity": "at your latency target",
@@ -76,7 +79,7 @@ def of_verdict(verdict: Verdict, standings: Mapping[str, Standing], margin: floa
         if verdict.reason_code == "brackets_apart":
             return f"{leader} beats {rival} {where}, by an amount that was not measured."
         return f"{leader} beats {rival.rstrip(',')}, which passed at no load that was tried."
-    size = ("at least " if verdict.lead_is_at_least else "") + units.percent(ahead.share)
+    size = of_size(verdict, ahead.share)
     if verdict.winner:
         claim = f"is {size} cheaper" if ahead.is_saving else f"serves {size} {more_tokens(verdict)}"
         return f"{leader} {claim} than {rival} {where}."
@@ -113,6 +116,13 @@ def cautions(verdict: Verdict, sides: tuple[Side, Side]) -> Iterator[str]:
         if reason.next_step:
             yield reason.next_step
     yield from of_differences(sides)
+
+
+def of_disturbances(sides: Iterable[Side]) -> Iterator[str]:
+    """They spoil no verdict if both had them alike, or if there is no rival. The figures are still not the engine's."""
+    for side in sides:
+        reasons = (fault.reason for fault in faults_of(side) if fault.reason.code in (*DISTURBANCES, "still_filling"))
+        yield from (f"The figures may be off, because {reason}." for reason in itertools.islice(reasons, 1))
 
 
 def of_range(interval: tuple[float, float], write: Callable[[float], str], bound: str = "") -> str:

@@ -21,6 +21,23 @@ def of_money(summary: Summary, workload: Workload, entrants: Collection[str]) ->
     yield from (of_hosted(found, summary) for found in summary.hosted if found.workload == workload.name)
 
 
+def of_lower_bill(summary: Summary, workload: Workload, leader: str) -> Iterator[str]:
+    """The cheapest for each token is so only when it is busy. A small demand leaves a large copy idle."""
+    sound = {s.entrant for s in summary.supplies if s.workload == workload.name and not s.is_in_doubt}
+    bills = {b.entrant: b for b in summary.bills if b.workload == workload.name and b.entrant in sound and b.monthly}
+    if not (own := bills.get(leader)):
+        return
+    lowest = min((own, *bills.values()), key=lambda bill: round(bill.monthly or 0, 6))
+    if lowest is not own:
+        ours, theirs = (hedge_of(bill) + units.money(bill.monthly, summary.currency) for bill in (own, lowest))
+        demand = _rate(own.requests_per_s)
+        yield f"For {demand}, {lowest.entrant} has the lower bill: {theirs} a month, against {ours} on {leader}."
+
+
+def hedge_of(bill: Bill) -> str:
+    return "at most " if bill.is_at_most else "about " if bill.is_estimate else ""
+
+
 def of_supply(supply: Supply, bill: Bill | None, workload: Workload, currency: str | None) -> str | None:
     """An entrant's bill, or why it has none. None if no demand was given."""
     if bill and bill.replicas:

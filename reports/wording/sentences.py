@@ -196,6 +196,10 @@ def load_of(standing: Standing) -> str | None:
     return units.load(Load.of(standing.load_kind, low or 0)) + (" or more" if open_ended else "")
 
 
+def of_size(verdict: Verdict, lead: float) -> str:
+    return {"≥": "at least ", "≤": "at most "}.get(verdict.lead_bound, "") + units.percent(lead)
+
+
 def of_lead(verdict: Verdict, other: str) -> str:
     """What the leader does better than the other, as a percentage."""
     direction = 1 if other == verdict.entrants[1] else -1
@@ -205,12 +209,12 @@ def of_lead(verdict: Verdict, other: str) -> str:
         return -change if verdict.metric in COSTS else change
 
     written = units.percent
-    size = ("at least " if verdict.lead_is_at_least else "") + written(percent(verdict.ratio or 1))
+    size = of_size(verdict, percent(verdict.ratio or 1))
     if verdict.metric in COSTS:
         claim = f"costs {size} less per {_PRICED[verdict.metric]} than {other}"
     else:
         claim = f"serves {size} more {_METRICS[verdict.metric]} than {other}"
-    if not verdict.interval:
+    if not verdict.interval or verdict.lead_is_at_most:
         return claim
     low, high = sorted(map(percent, verdict.interval))
     if not is_too_wide(verdict.interval):

@@ -52,6 +52,7 @@ def gap_between(first, second, models=("org/model", "/models/converted.gguf"), s
         (VECTORS, TILTED, "disagree"),
         (VECTORS, 0 * VECTORS, "disagree"),
         (VECTORS, None, "unknown"),
+        (VECTORS, np.full((2, 3), None), "disagree"),
     ],
 )
 def test_one_model_must_give_the_same_results(first, second, outcome):
@@ -80,6 +81,22 @@ def test_only_a_saturated_sigmoid_may_tie_what_the_other_tells_apart(first, seco
         gap = gap_between(*(np.array(scores, dtype=float) for scores in pair))
         assert (gap.scores.same_order, gap.scores.clear_swaps) == pytest.approx((same_order, clear_swaps))
         assert gap.outcome == ("disagree" if clear_swaps else "agree")
+
+
+@pytest.mark.parametrize(
+    "models", [("org/MiniLM", "/models/MiniLM"), ("/m/MiniLM.gguf", "hf.co/other/MiniLM-Embedding-GGUF")]
+)
+def test_a_copy_on_disk_is_not_taken_for_another_model(models):
+    assert gap_between(VECTORS, TILTED, models).outcome == "disagree"
+
+
+def test_the_few_requests_that_did_not_fail_show_no_agreement():
+    entrants = [Entrant(id=name, adapter="any", runtime="process") for name in "ab"]
+    sound, failed = (None, Reply(json.dumps(VECTORS.tolist()))), (None, Reply(None, "timeout"))
+    sheets = {"a": {1: [sound] * 8}, "b": {1: [sound, *[failed] * 7]}}
+    workload = Workload(name="w", api="embeddings", description="")
+    (gap,) = find_result_gaps(SimpleNamespace(entrants=entrants, launches=[]), workload, sheets, [("a", "b")])
+    assert gap.outcome == "unknown"
 
 
 def test_the_figures():

@@ -54,6 +54,14 @@ def test_an_end_token_that_one_engine_does_not_spell_is_no_difference():
     assert least_divergence(top(end=0.9, a=0.05, pad=0.01), hidden) == pytest.approx(0, abs=1e-9)
 
 
+def test_a_top_token_with_no_text_differs_from_one_that_is_listed_beside_it():
+    def ends_instead(place, listed):
+        (text, chance), (_, second), *rest = listed
+        return [("", chance), (text, second), *rest] if place in PLACES[:30] else listed
+
+    assert against_exact(sheet(change=ends_instead)).same_top_token == 0.25
+
+
 def test_a_place_where_one_token_overwrote_another_is_left_out():
     def overwritten(place, listed):
         return [(listed[0][0], listed[-1][1]), *listed[1:-1]] if place == PLACES[0] else listed

@@ -354,3 +354,24 @@ def test_the_markdown_leads_with_the_largest_move_in_plain_words():
 def test_names_cannot_become_markup():
     old, new = (race({HOSTILE: bracketed(*speeds)}) for speeds in (USUAL, [0.5]))
     assert "<b>" not in render(compare(old, new))
+
+
+def test_fewer_tokens_for_a_picture_are_unequal_work_however_long_the_prompt():
+    def run(tokens):
+        launched = {"a": {"picture_tokens": {"a picture": tokens}}}
+        return race({"a": bracketed(*USUAL)}, launched=launched, pictures=["a picture"])
+
+    assert [compare(run(256), run(new)).primary[0].reason_code for new in (256, 64)] == [None, "unequal_tiling"]
+
+
+@pytest.mark.parametrize(
+    ("each", "thinking", "is_unequal"), [(70, True, False), (20, None, True), (0, True, True), (0, None, False)]
+)
+def test_a_run_that_reasons_far_less_did_unequal_work(each, thinking, is_unequal):
+    def run(tokens):
+        rounds = bracketed(*USUAL)
+        for one in (one for steps in rounds for one in steps):
+            one.reasoning_tokens = tokens * one.requests.ok
+        return race({"a": rounds}, thinking=thinking)
+
+    assert compare(run(80), run(each)).primary[0].reason_code == ("unequal_reasoning" if is_unequal else None)

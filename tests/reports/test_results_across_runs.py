@@ -48,7 +48,7 @@ def sampled_run(name, vectors, asked="same", model="m-f32.gguf", day=1):
         ({"a": WRONG}, {}, "regression", "results_changed"),
         ({"a": [3, 0]}, {}, "regression", "results_changed"),
         ({"a": TILTED}, {"model": "m-Q4_0.gguf"}, "unknown", "results_of_other_weights"),
-        ({"a": ["no number"]}, {}, "unknown", "sample_failed"),
+        ({"a": ["no number"]}, {}, "regression", "results_changed"),
         ({"a": RIGHT}, {"asked": "other"}, "unknown", "other_sample"),
         ({"a": None}, {}, "unknown", "no_sample"),
     ],

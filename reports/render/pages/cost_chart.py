@@ -32,6 +32,8 @@ class Dot(NamedTuple):
     high: float
     meets_targets: bool
     label: str
+    is_exact: bool = True
+    """False for a cost that is only an upper bound."""
 
     @property
     def has_range(self) -> bool:
@@ -120,6 +122,13 @@ class CostChart:
         return all(entrant.is_priced for entrant in featured(self.summary))
 
     @cached_property
+    def _has_no_verdict(self) -> bool:
+        workload = self.curves.workload.name
+        named = [{*found.entrants} for found in self.summary.answers if found.workload == workload]
+        invalid = (v for v in self.summary.verdicts if (v.workload, v.outcome) == (workload, "invalid"))
+        return any({*verdict.entrants} in named for verdict in invalid)
+
+    @cached_property
     def _counts_gpus(self) -> bool:
         return all(entrant.gpu_count and not entrant.gpu_count_assumed for entrant in self._entrants)
 
@@ -145,8 +154,12 @@ class CostChart:
         if capacities := [line.capacity for line in self.lines if line.capacity]:
             with_range = ", with its 95% interval" if any(dot.has_range for dot in capacities) else ""
             said.append(f"A large one is the {best}{with_range}.")
+            if any(not dot.is_exact for dot in capacities):
+                said.append("One marked ≤ might be cheaper at a higher load.")
         if self.lines != self._whole_lines:
             said.append("Lighter loads, which cost far more, are left off.")
+        if self._has_no_verdict:
+            return " ".join(["The race has no verdict, so lower need not be better.", *said])
         if not self._is_priced and any(verdict.reason_code == "needs_prices" for verdict in self.summary.verdicts):
             return " ".join(["These are hours of different hardware, so lower need not be cheaper.", *said])
         return " ".join([f"Lower {'right' if self.shows_speed else 'left'} is better.", *said])
@@ -165,7 +178,8 @@ class CostChart:
 
     @cached_property
     def _whole_lines(self) -> list[Line]:
-        found = (self._line(entrant, lane) for lane, entrant in enumerate(self._entrants))
+        lanes = enumerate(featured(self.summary))  # As the page's tables number them.
+        found = (self._line(entrant, lane) for lane, entrant in lanes if entrant in self._entrants)
         return [line for line in found if line.dots]
 
     @cached_property
@@ -226,7 +240,7 @@ class CostChart:
 
     def _capacity(self, entrant: Entrant, standing: Standing, dots: dict[float, Dot]) -> Dot | None:
         """The verdict's own figure, placed along the line by its load."""
-        if not (standing.load and (per_hour := standing.tokens_per_hour)):
+        if self._has_no_verdict or not (standing.load and (per_hour := standing.tokens_per_hour)):
             return None
         speeds = [math.log(dot.x) for dot in dots.values()]
         x = math.exp(np.interp(math.log(standing.load.value), np.log(list(dots)), speeds))
@@ -237,4 +251,6 @@ class CostChart:
             y, low, high = (self._hourly(entrant) / tokens * 1e6 for tokens in (per_hour.value, most, fewest))
         if self.target:
             x = max(x, self.target) if self.shows_speed else min(x, self.target)
+        if answer.is_bound(standing, "≤"):  # The interval's lower end says nothing then.
+            return Dot(x, y, y, high, True, f"{entrant.id} at its best load: ≤ {self._write(y)}", is_exact=False)
         return Dot(x, y, low, high, True, f"{entrant.id} at its capacity: {self._write(y)}")

@@ -208,8 +208,8 @@ class _Figures:
     def _lead(self, verdict: Verdict) -> KeyFigure:
         if not (ahead := headline.margin_of(verdict, {standing.entrant: standing for standing in self.standings})):
             return KeyFigure("The lead", "Not known")
-        value = ("≥ " if verdict.lead_is_at_least else "") + units.percent(ahead.share)
-        sure = _how_sure(ahead.interval, units.percent, "≥" if verdict.lead_is_at_least else "")
+        value = f"{verdict.lead_bound} {units.percent(ahead.share)}".strip()
+        sure = _how_sure(ahead.interval, units.percent, verdict.lead_bound)
         rounds = f"over {verdict.rounds} round{'s' if verdict.rounds != 1 else ''} of the race"
         why_no_win = "too small to matter" if verdict.outcome == "dead_heat" else "undecided"
         label = "The lead" if verdict.winner else f"The lead ({why_no_win})"
@@ -226,8 +226,8 @@ class _Figures:
             return None
         label = f"{'Estimate' if bill.is_estimate else 'The bill'} for {bill.requests_per_s:,g} requests/s"
         bound, ends = "≤ " if bill.is_at_most else "", money.range_needed(bill)
-        unsure = f", but it could be {ends}" if ends else "" if sound[bill.entrant].interval else f"; {money.NO_RANGE}"
-        needs = [f"{money.hardware_needed(bill)} on {bill.entrant}{unsure}"]
+        unsure = f" (it could be {ends})" if ends else "" if sound[bill.entrant].interval else f" ({money.NO_RANGE})"
+        needs = [f"{money.hardware_needed(bill)}{unsure} on {bill.entrant}"]  # The card cuts a long note at its end.
         notes = [
             *(needs if bill.replicas else []),
             *self._other_bills(bill, [bills.get(rival.entrant) for rival in rivals]),
@@ -245,8 +245,7 @@ class _Figures:
                 said.append(f"the same on {rival.entrant}")
             else:
                 amount = money.hardware_needed(rival) if rival.monthly is None else units.money(rival.monthly, currency)
-                hedge = "at most " if rival.is_at_most else "about " if rival.is_estimate else ""
-                said.append(f"{hedge}{amount} on {rival.entrant}")
+                said.append(f"{money.hedge_of(rival)}{amount} on {rival.entrant}")
         missed = (s for s in self.summary.standings if s.workload == bill.workload and s.bound == "none")
         left_out = {standing.entrant for standing in (*self.standings, *missed)}
         hosted = [

@@ -9,8 +9,10 @@ from typing import TypeVar
 import msgspec
 
 from deadheat.loadgen.common.harmless import is_harmless
+from deadheat.reports.store.reasons import REASONS
 from deadheat.reports.store.renaming import with_text
 from deadheat.reports.store.run import Run
+from deadheat.reports.store.summary import FLAGS, Summary
 from deadheat.reports.store.withholding import strings
 
 _T = TypeVar("_T")
@@ -56,6 +58,7 @@ class Places:
             hosts.update(_NAMED_HOST.findall(text))
         # A container is often named for its engine, which is no secret.
         hosts -= _PUBLIC | {entrant.adapter for entrant in run.entrants} | {"", "::1"}
+        hosts = {host for host in hosts if host.lower() not in _own_words()}
         self._hosts = re.compile(rf"(?<![^\W_])(?<!-)(?:{_any_of(hosts)})(?:\.[\w-]+)*(?![^\W_]|-)", re.IGNORECASE)
         self._known_paths = re.compile(rf"(?<![\w/])(?:{_any_of(self._paths - {''})})(?!\w)(?:/{_PART})*")
         self._names = re.compile(rf"(?<![\w-])(?:{_any_of(_private_names(run))})(?![\w-])")
@@ -75,6 +78,13 @@ class Places:
     def _stand_in(self, kind: str, place: str) -> str:
         given = self._stand_ins[kind]
         return place if place in _PUBLIC else given.setdefault(place, f"{kind}-{len(given) + 1}")
+
+
+@functools.cache
+def _own_words() -> frozenset[str]:
+    """A host that is named `gpu` or `chat` gives nothing away, and to replace that word would change our own codes."""
+    fields = msgspec.json.schema(Summary, schema_hook=lambda _: {"type": "object"})
+    return frozenset(re.findall("[a-z]+", str([fields, FLAGS, REASONS]).lower()))
 
 
 def _any_of(names: set[str]) -> str:

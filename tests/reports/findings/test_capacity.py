@@ -6,7 +6,7 @@ from deadheat.engines.common.settings import SettingOutcome
 from deadheat.reports.steps.bracket import curve, guide_of
 from deadheat.reports.store.run import Launch
 from deadheat.reports.verdict import landmarks
-from deadheat.reports.verdict.capacity import find_capacity, find_peak
+from deadheat.reports.verdict.capacity import closed_by_us, find_capacity, find_peak
 from tests.doubles.curves import bracketed, entrant, race, step, workload
 
 
@@ -52,6 +52,13 @@ def test_each_bound(steps, bound, load):
 def test_slots_that_we_chose_do_not_close_a_bracket(asked, slots, bound):
     outcome = SettingOutcome(name="max_sequences", asked=asked, sent="-np", effective=slots, status="confirmed")
     assert capacity(*bracketed(1)[0], launch={"settings": [outcome]}).bound == bound
+
+
+@pytest.mark.parametrize(("batch", "is_ours"), [(1, False), (32, True)])
+def test_each_input_of_a_batch_takes_a_slot(batch, is_ours):
+    outcome = SettingOutcome(name="max_sequences", asked=None, sent="-np", effective=256, status="confirmed")
+    launch = Launch(id="a", entrant="a", round=1, settings=[outcome])
+    assert bool(closed_by_us(step(16), workload(batch=batch), launch)) == is_ours
 
 
 @pytest.mark.parametrize(("ours", "bound"), [(16, "at_least"), (64, "bracketed")])

@@ -161,6 +161,18 @@ def test_what_is_no_place_stays(text):
     assert Places(finished_run("run", {"a": [10]}).read()).hide(text) == text
 
 
+@pytest.mark.parametrize("host", ["gpu", "chat", "complete"])
+def test_a_host_that_is_named_with_one_of_our_own_words_changes_no_figure(host):
+    folder = finished_run("run", {"a": [10, 10], "b": [20, 20]})
+    run = folder.read()
+    run.plan = {"engines": {"a": {"url": f"http://{host}:8000/v1"}}}
+    folder.write(run)
+    assert deadheat("publish run --site site").code == 0
+    (published,) = (strict_json(path) for path in Path("site").rglob("summary.json"))
+    assert [(each["metric"], each["winner"]) for each in published["verdicts"]] == [("tokens_per_gpu_hour", "a")]
+    assert published["plan"]["engines"]["a"]["url"] == "http://server-1"
+
+
 def test_publishing_again_adds_and_the_same_run_is_one_entry():
     finished_run("a", {"vllm": [10]})
     finished_run("b", {"vllm": [10]}, day=2)
