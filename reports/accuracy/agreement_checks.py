@@ -42,7 +42,7 @@ def in_words(gap: ResultGap) -> str:
     if gap.unreadable:
         return f"did not both give numbers in {gap.unreadable:,} of their replies, though neither reported an error"
     if gap.outcome == "unknown" and gap.results:
-        return "too seldom both answered"
+        return "had results to compare for under half of them"
     if scores := gap.scores:
         order = f", and put {units.share(scores.same_order)} of the pairs of documents in the same order"
         size = f"gave scores up to {scores.largest_gap:.2f} apart as logits, over {gap.results:,} documents"

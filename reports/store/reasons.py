@@ -170,7 +170,7 @@ REASONS = {
         "Race both with the same inputs and tokenizer.",
     ),
     "sample_failed": (
-        "no request of the sample gave vectors or scores in both runs",
+        "under half of the sample's requests gave vectors or scores in both runs",
         f"Mend the server's errors, {_AGAIN}.",
     ),
     # An invalid verdict

@@ -140,7 +140,7 @@ class Verdict(msgspec.Struct, kw_only=True):
     rounds_needed: int | None = None
     """About how many would decide it."""
     lead_is_at_least: bool = False
-    """The winner's capacity is only a lower bound, so its lead is too."""
+    """The leader's capacity is only a lower bound, so its lead is too."""
     lead_is_at_most: bool = False
     """The other's capacity is only a lower bound, so the leader's lead may be smaller, or none."""
     break_even_share: float | None = None

@@ -41,7 +41,7 @@ class Samples:
         self.sides = {w.name: list(map(Launches(summary, w).side, entrants)) for w in summary.workloads}
         """By workload."""
         flattered = {(name, workload) for workload, sides in self.sides.items() for name in why_flattered(sides)}
-        self._unfair = self.unequal | flattered
+        self.unfair = self.unequal | flattered
         found: dict[Measure, dict[tuple[str, str], dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
         for measure, entrant, place, round, value in (*self._throughput(), *self._at_one_load(), *self._accuracy()):
             found[measure][entrant, place][round] = value
@@ -65,13 +65,13 @@ class Samples:
         for found in (*self._summary.capacities, *self._summary.peaks):
             value = found.tokens_per_gpu_hour or found.tokens_per_hour
             sound = found.workload in exact and found.bound in ("bracketed", "peak") and spoiled.isdisjoint(found.steps)
-            if value and sound and found.entrant in self._names and (found.entrant, found.workload) not in self._unfair:
+            if value and sound and found.entrant in self._names and (found.entrant, found.workload) not in self.unfair:
                 yield "throughput", found.entrant, found.workload, found.round, value
 
     def _at_one_load(self) -> Iterator[tuple[Measure, str, str, int, float]]:
         for step in self._steps:
             is_there = step.load == self.loads.get(step.workload)
-            if is_there and _is_a_sample(step) and (step.entrant, step.workload) not in self._unfair:
+            if is_there and _is_a_sample(step) and (step.entrant, step.workload) not in self.unfair:
                 for measure, read in _AT_ONE_LOAD.items():
                     if (value := read(step)) and not (measure in ("ttft", "tpot") and "buffered" in step.flags):
                         yield measure, step.entrant, step.workload, step.round, value

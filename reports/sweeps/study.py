@@ -68,6 +68,8 @@ def _left_out_of_effects(sides: Sequence[Side], samples: Samples) -> Iterator[st
     if lacking and samples.rounds:
         said = (f"{units.some(names, ' and ')} ({reason})" for reason, names in by_reason.items())
         yield f"On {sides[0].workload.name}, the effects on throughput leave out {units.some(said, '; ')}."
+        if unfair := [describe(s.entrant.swept) for s in lacking if (s.name, s.workload.name) in samples.unfair]:
+            yield f"On {sides[0].workload.name}, those on latency also leave out {units.some(unfair, '; ')}."
 
 
 def _of_changed_replies(summary: Summary, study: Study) -> Iterator[str]:
@@ -94,8 +96,8 @@ def _notes(summary: Summary, study: Study, entrants: Sequence[Entrant]) -> Itera
             entrant for entrant, outcome in outcomes if (outcome.name, outcome.status) == (factor, "differs")
         ]:
             yield (
-                f"The engine reported another {factor} than was asked for, so that factor's effect may read too "
-                f"small: {units.some(ignored, '; ')}."
+                f"The engine reported another {factor} than was asked for, so these setups do not show what that "
+                f"value does: {units.some(ignored, '; ')}."
             )
     has_models = len(study.factors.get("model", [])) > 1
     if has_models and not all(yardstick.streams for yardstick in summary.yardsticks):

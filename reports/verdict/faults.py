@@ -212,15 +212,16 @@ def _unequal_lengths(first: Sequence[Step], second: Sequence[Step]) -> Reason | 
 def _unequal_reasoning(first: Side, second: Side) -> Reason | None:
     """Unless the race is about it, a reply with no sign of reasoning may only lack a parser."""
     ours, theirs = (_each(side.deciding, "reasoning_tokens") for side in (first, second))
-    if not (first.workload.is_about_reasoning or (ours and theirs)):
+    if ours is None or theirs is None or not (first.workload.is_about_reasoning or (ours and theirs)):
         return None
-    is_unequal = abs(ours - theirs) > tolerated_reasoning(ours, theirs, _each(first.deciding, "output_tokens"))
+    is_unequal = abs(ours - theirs) > tolerated_reasoning(ours, theirs, _each(first.deciding, "output_tokens") or 0)
     return Reason("unequal_reasoning", {"first": ours, "second": theirs}) if is_unequal else None
 
 
-def _each(steps: Sequence[Step], tokens: str) -> float:
-    total: int = sum(getattr(step, tokens) or 0 for step in steps)
-    return total / max(sum(step.requests.ok for step in steps), 1)
+def _each(steps: Sequence[Step], tokens: str) -> float | None:
+    """The mean for a reply. None if there was no reply, or some were not counted."""
+    totals = [getattr(step, tokens) for step in steps if step.requests.ok]
+    return sum(totals) / sum(step.requests.ok for step in steps) if totals and None not in totals else None
 
 
 def _unequal_inputs(first: Sequence[Step], second: Sequence[Step], batch: int) -> Reason | None:

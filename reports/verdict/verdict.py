@@ -176,6 +176,7 @@ def _by_ratio(verdict: Verdict, first: Side, second: Side, rule: Rule) -> None:
     ratio = ratio_of(first, second, rule.metric)
     verdict.ratio, verdict.interval = ratio.value, interval_of(first, second, rule)
     leader = first if verdict.leader == first.name else second
+    verdict.lead_is_at_least = any(side is leader for side in bounded)
     verdict.lead_is_at_most = any(side is not leader for side in bounded)
     if not verdict.interval:
         return
@@ -191,7 +192,7 @@ def _by_ratio(verdict: Verdict, first: Side, second: Side, rule: Rule) -> None:
     elif least_lead <= 1 + rule.margin and not (first.is_relaunched and second.is_relaunched):
         verdict.ends("undecided", Reason("within_margin"))
     else:
-        verdict.outcome, verdict.winner, verdict.lead_is_at_least = "winner", leader.name, bool(bounded)
+        verdict.outcome, verdict.winner = "winner", leader.name
 
 
 def _by_brackets(verdict: Verdict, first: Side, second: Side) -> None:

@@ -119,8 +119,10 @@ def find_answer(
     cautions = [*headline.cautions(own[0], _sides(summary, workload, own[0]))] if own else []
     if not own or own[0].outcome != "invalid":  # That gives its own reason, and shows no figure.
         launches = Launches(summary, workload)
-        cautions += headline.of_disturbances(launches.side(e) for e in summary.entrants if e.id in named)
-        cautions += of_lower_bill(summary, workload, named[0])
+        disturbances = headline.of_disturbances(launches.side(e) for e in summary.entrants if e.id in named)
+        beyond_the_sentence = [*disturbances, *of_lower_bill(summary, workload, named[0])]
+        cautions += beyond_the_sentence
+        warnings += beyond_the_sentence
     return Answer(
         workload=workload.name,
         sentence=own[0].sentence if own else sentences.of_standing(standings[best], workload, summary),

@@ -23,15 +23,21 @@ def of_money(summary: Summary, workload: Workload, entrants: Collection[str]) ->
 
 def of_lower_bill(summary: Summary, workload: Workload, leader: str) -> Iterator[str]:
     """The cheapest for each token is so only when it is busy. A small demand leaves a large copy idle."""
-    sound = {s.entrant for s in summary.supplies if s.workload == workload.name and not s.is_in_doubt}
+    sound = {s.entrant: s for s in summary.supplies if s.workload == workload.name and not s.is_in_doubt}
     bills = {b.entrant: b for b in summary.bills if b.workload == workload.name and b.entrant in sound and b.monthly}
     if not (own := bills.get(leader)):
         return
-    lowest = min((own, *bills.values()), key=lambda bill: round(bill.monthly or 0, 6))
-    if lowest is not own:
-        ours, theirs = (hedge_of(bill) + units.money(bill.monthly, summary.currency) for bill in (own, lowest))
-        demand = _rate(own.requests_per_s)
-        yield f"For {demand}, {lowest.entrant} has the lower bill: {theirs} a month, against {ours} on {leader}."
+    alike = (bill for bill in bills.values() if bill.requests_per_s == own.requests_per_s)  # Merged runs may differ.
+    lowest = min((own, *alike), key=lambda bill: round(bill.monthly or 0, 6))
+    if lowest is own:
+        return
+    counted = [bill for bill in (own, lowest) if bill.replicas]
+    is_open = own.is_at_most or any(b.is_estimate or b.replicas_range or not sound[b.entrant].interval for b in counted)
+    ours, theirs = (hedge_of(bill) + units.money(bill.monthly, summary.currency) for bill in (own, lowest))
+    yield (
+        f"For {_rate(own.requests_per_s)}, {lowest.entrant} {'may have' if is_open else 'has'} the lower bill: "
+        f"{theirs} a month, against {ours} on {leader}."
+    )
 
 
 def hedge_of(bill: Bill) -> str:

@@ -214,11 +214,13 @@ def of_lead(verdict: Verdict, other: str) -> str:
         claim = f"costs {size} less per {_PRICED[verdict.metric]} than {other}"
     else:
         claim = f"serves {size} more {_METRICS[verdict.metric]} than {other}"
-    if not verdict.interval or verdict.lead_is_at_most:
+    if not verdict.interval:
         return claim
     low, high = sorted(map(percent, verdict.interval))
-    if not is_too_wide(verdict.interval):
+    if not (is_too_wide(verdict.interval) or verdict.lead_is_at_least):
+        if verdict.lead_is_at_most:
+            return f"{claim} (95% sure that it is under {written(high)}, {verdict.rounds} rounds)"
         return f"{claim} (95% interval {written(low)} to {written(high)}, {verdict.rounds} rounds)"
-    if low > 0:
+    if low > 0 and not verdict.lead_is_at_most:
         return f"{claim} (95% sure that it is over {written(low)}, {verdict.rounds} rounds)"
     return f"{claim} ({verdict.rounds} rounds)"

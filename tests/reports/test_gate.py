@@ -365,13 +365,22 @@ def test_fewer_tokens_for_a_picture_are_unequal_work_however_long_the_prompt():
 
 
 @pytest.mark.parametrize(
-    ("each", "thinking", "is_unequal"), [(70, True, False), (20, None, True), (0, True, True), (0, None, False)]
+    ("each", "thinking", "is_unequal"),
+    [(70, True, False), (20, None, True), (0, True, True), (0, None, False), (None, True, False)],
 )
 def test_a_run_that_reasons_far_less_did_unequal_work(each, thinking, is_unequal):
     def run(tokens):
         rounds = bracketed(*USUAL)
         for one in (one for steps in rounds for one in steps):
-            one.reasoning_tokens = tokens * one.requests.ok
+            one.reasoning_tokens = tokens and tokens * one.requests.ok
         return race({"a": rounds}, thinking=thinking)
 
     assert compare(run(80), run(each)).primary[0].reason_code == ("unequal_reasoning" if is_unequal else None)
+
+
+def test_a_server_that_fails_every_request_is_not_said_to_reason_less():
+    rounds = bracketed(*USUAL)
+    for one in (one for steps in rounds for one in steps):
+        one.reasoning_tokens = 80 * one.requests.ok
+    failing = [[step(1, 0, 9, failed=200)] for _ in USUAL]
+    assert compare(race({"a": rounds}, thinking=True), race({"a": failing}, thinking=True)).outcome == "regression"

@@ -122,7 +122,7 @@ def test_only_rounds_that_both_finished_are_paired():
 def test_a_lower_bound_can_win_but_never_lose_or_tie():
     assert said(race({"a": at_least(*AHEAD), "b": bracketed(*LEVEL)}))[2] == (
         f"a wins {TARGET} (a at 64 users or more, b at 20 users): it serves at least 30% more tokens "
-        "per GPU-hour than b (95% interval 27% to 33%, 4 rounds)."
+        "per GPU-hour than b (95% sure that it is over 27%, 4 rounds)."
     )
     for other in (bracketed(*AHEAD), bracketed(*LEVEL), at_least(*AHEAD)):
         (verdict,) = race({"a": at_least(*LEVEL), "b": other}).verdicts
