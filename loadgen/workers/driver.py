@@ -285,12 +285,14 @@ class OpenLoop(Driver):
 
 
 class WarmOpenLoop(OpenLoop):
-    """Begins as a closed loop. Its users leave, each at the end of a conversation, once the arrivals have begun."""
+    """Begins as a closed loop. Its users leave, each at the end of a conversation, as the arrivals take over."""
 
     def __init__(self, job: Job, spool: IO[bytes]) -> None:
         super().__init__(job, spool)
-        assert job.schedule.warm_start
+        assert job.schedule.warm_start and job.schedule.arrivals
         self._warm = job.schedule.warm_start
+        # A user who began any closer to the first arrival would add a request to the rate, which shows in a low one.
+        self._gap_ns = int(1e9 / job.schedule.arrivals.peak_rate)
         numbers = itertools.count(self._warm.first_index + job.worker, job.workers)
         self._warm_open_requests = (OpenRequest(job, number, job.traffic.conversation(number)) for number in numbers)
         self._next_warm = next(self._warm_open_requests)
@@ -302,7 +304,7 @@ class WarmOpenLoop(OpenLoop):
             self._stagger_users(users, origin_ns, self._next_warm, self._start_user)
 
     def _start_user(self) -> None:
-        if (now_ns := monotonic_ns()) < self._origin_ns:
+        if (now_ns := monotonic_ns()) < self._origin_ns - self._gap_ns:
             self._conversations += 1
             self._begin(self._next_warm, now_ns)
             self._next_warm = next(self._warm_open_requests)

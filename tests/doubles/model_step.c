@@ -9,8 +9,8 @@
 
 typedef struct { double a, b, c, chunk, max_sequences, kv_tokens; } Engine; /* chunk 0: whole prompts, which stall decoding */
 typedef struct {
-    double users;  /* A closed loop: throughout or, if there are arrivals, for warm_s before them. */
-    double warm_s, pilot, mean_output, settle_s, window_s, min_requests, max_s;
+    double users;  /* A closed loop: throughout or, if there are arrivals, until gap_s before them. */
+    double warm_s, gap_s, pilot, mean_output, settle_s, window_s, min_requests, max_s;
     double lengths, arrivals, most; /* The sizes of those tables, and of the table of requests. */
 } Load;
 typedef struct { double began, first, ended, prompt, output; } Request;
@@ -24,14 +24,14 @@ void step(const Engine *e, const Load *load, const int *prompts, const int *outp
     int sent = 0, head = 0, left = 0, decoding = 0, arrived = 0, by_users = 0, started = 1;
     int from = -1, to = most, done = 0; /* Requests from..to began in the window; done counts those below to. */
     double now = 0, kv = 0, tokens = 0, closes = INFINITY;
-    double users_until = load->arrivals ? load->warm_s : INFINITY;
+    double users_until = load->arrivals ? load->warm_s - load->gap_s : INFINITY;
     double opens = load->arrivals && load->users ? load->warm_s : INFINITY;
     memset(ending, -1, sizeof ending);
 #define SEND(at, i) (request[sent] = (Request){at, 0, 0, prompts[(i) % lengths], outputs[(i) % lengths]}, written[sent++] = 0)
 #define SEND_BY_USER() (SEND(now, load->arrivals ? lengths / 2 + by_users : by_users), by_users++)
 #define DUE (arrived < load->arrivals ? load->warm_s + arrivals[arrived] : INFINITY)
-    if (load->users) SEND_BY_USER();
-    if (load->users && load->pilot) request[0].output = load->pilot;
+    if (load->users && users_until > 0) SEND_BY_USER();
+    if (sent && load->pilot) request[0].output = load->pilot;
     while (done < to && sent < most - load->users - 1) {
         if (!decoding && head == sent && DUE > now) {
             if (DUE == INFINITY) break;

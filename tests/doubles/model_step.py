@@ -101,7 +101,8 @@ def play(engine: Engine, traffic: Traffic, schedule: Schedule, seed: str, settle
         arrivals = _arrivals(replace(steady, peak_rate=1), count) / steady.peak_rate
     users = schedule.concurrency or (warm.users if warm else 0)
     most = len(arrivals) + 4 * users + (8192 if steady else int(100 * longest_s))
-    load = [users, warm.seconds if warm else 0, traffic.pilot or 0, traffic.output.mean, settle_s, schedule.seconds]
+    load = [users, warm.seconds if warm else 0, 1 / steady.peak_rate if steady else 0, traffic.pilot or 0]
+    load += [traffic.output.mean, settle_s, schedule.seconds]
     load += [schedule.min_requests, schedule.max_seconds, _LENGTHS, len(arrivals), most]
     deck = zlib.crc32(seed.encode()) % _DECKS
     prompts, outputs = _dealt(traffic.prompt, f"prompt/{deck}"), _dealt(traffic.output, f"output/{deck}")

@@ -20,7 +20,7 @@ from deadheat.loadgen.common.endpoint import Endpoint
 from deadheat.loadgen.common.lengths import Lengths
 from deadheat.loadgen.common.tokenizer import Tokenizer
 from deadheat.loadgen.schedule.arrivals import Steady
-from deadheat.loadgen.schedule.steps import Schedule
+from deadheat.loadgen.schedule.steps import Schedule, WarmStart
 from deadheat.loadgen.transport.destination import Destination
 from deadheat.loadgen.workers.job import Job
 from deadheat.loadgen.workers.recording import read_recording, write_recording
@@ -245,6 +245,15 @@ def test_a_window_stays_open_for_the_requests_that_it_needs(serve, drive):
     assert 20 <= sum(result.window_ns[0] <= row["start_ns"] < result.window_ns[1] for row in rows) < 40
     result, _ = drive(server, Schedule(concurrency=1, seconds=0.05, min_requests=9999, max_seconds=0.3))
     assert result.window_ns[1] - result.window_ns[0] == 300 * MS
+
+
+@pytest.mark.parametrize(("warm_s", "is_warmed"), [(0.7, True), (0.3, False)])
+def test_a_warm_start_adds_no_tokens_to_a_rate_that_leaves_the_engine_idle(serve, drive, warm_s, is_warmed):
+    server = serve(lambda exchange: exchange.stream(gap=0.01))
+    result, rows = drive(server, Schedule(arrivals=Steady(2, "constant"), seconds=1, warm_start=WarmStart(1, warm_s)))
+    opens, closes = result.window_ns
+    assert sum(opens <= at_ns < closes for row in rows for at_ns in row["chunk_ns"]) == 2 * 4
+    assert (rows[-1]["index"] >= WarmStart.first_index) == is_warmed
 
 
 def test_a_slow_server_never_slows_an_open_loop(serve, drive):
