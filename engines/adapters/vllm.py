@@ -230,6 +230,10 @@ class Vllm(Adapter):
             return "A request is longer than vLLM's context. Raise `max_context`, or shorten the workload."
         if "--tool-call-parser" in message:
             return _TOOL_ADVICE
+        if "cannot accept new requests" in message:
+            return "vLLM refused requests because its queue was full. Raise --max-num-queued-reqs."
+        if "prefill token backlog limit" in message:
+            return "vLLM refused requests because too many prompt tokens were waiting. Raise --max-num-queued-tokens."
         return None
 
     def read_start(self, log: StartLog) -> ColdStart:

@@ -412,3 +412,14 @@ def test_only_evidence_confirms_a_setting():
 def test_the_real_refusal_of_a_long_prompt_is_explained(adapter, folder):
     message = (WIRE / folder / "chat-overlong.http").read_text()
     assert "`max_context`" in BUILT_IN[adapter]().explain("http_400", message, spec())
+
+
+@pytest.mark.parametrize(
+    ("message", "flag"),
+    [
+        ("The engine is currently busy and cannot accept new requests.", "--max-num-queued-reqs"),
+        ("The engine has reached its prefill token backlog limit.", "--max-num-queued-tokens"),
+    ],
+)
+def test_vllm_names_the_limit_that_refused_a_request(message, flag):
+    assert flag in BUILT_IN["vllm"]().explain("http_503", message, spec())
