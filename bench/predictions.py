@@ -41,7 +41,7 @@ ASKED = [
     model_step.Traffic(Lengths.between(200, 400), Lengths.between(150, 300)),
 ]
 _CHANGED = ("prompt_tokens", "output_tokens", "arrival")
-_KEPT_BACK = ("unseen", "again")
+_KEPT_BACK = "unseen"
 
 
 def as_model(engine: model_step.Engine) -> Model:
@@ -90,7 +90,7 @@ def accuracy(scratch: Path, races: int) -> None:
 
 def cost_of_fitting(scratch: Path) -> None:
     gpu = as_model(model_step.ADMITS)
-    shape = Shape(Lengths.between(256, 768), Lengths.between(128, 384), (1, 16, 128, 512, 768), seconds=20)
+    shape = Shape(Lengths.between(256, 768), Lengths.between(128, 384), (1, 16, 128, 512, 768), seconds=13)
     folder = RunFolder(
         record_race(scratch / "large", {"a": gpu, "b": slower(gpu, 1.2)}, {"chat": shape}, slo=SLO, rounds=4)
     )
@@ -113,7 +113,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def unseen_steps(path: Path) -> None:
-    """Workloads named unseen-X are kept from the model, and predicted from their keys alone. again-X repeats them."""
+    """Workloads named unseen-X are kept from the model, and predicted from their keys alone."""
     folder = RunFolder(path)
     whole, seen = deadheat.open_run(path).summary, folder.read()
     seen.workloads = [workload for workload in seen.workloads if not workload.name.startswith(_KEPT_BACK)]
@@ -123,9 +123,9 @@ def unseen_steps(path: Path) -> None:
     fitted.summary.timing_doubts.clear()  # To leave out the models that fit badly would flatter the rest.
     errors, repeats, held = defaultdict(list), defaultdict(list), defaultdict(list)
     listed = [step for step in whole.steps if (step.role, step.status) == ("listed", "complete")]
-    for step in (step for step in listed if step.workload.startswith("unseen")):
-        place = (step.entrant, step.workload.replace("unseen", "again"), step.load)
-        again = next(each for each in listed if (each.entrant, each.workload, each.load) == place)
+    for step in (step for step in listed if step.workload.startswith(_KEPT_BACK)):
+        place = (step.entrant, step.workload, step.load)
+        again = next(each for each in listed if each is not step and (each.entrant, each.workload, each.load) == place)
         traffic = next(workload.traffic for workload in whole.workloads if workload.name == step.workload)
         keys: dict[str, Any] = {key: traffic[key] for key in _CHANGED if key in traffic}
         keys |= step.load
@@ -136,6 +136,8 @@ def unseen_steps(path: Path) -> None:
             "tpot_ms.p50": expected.tpot_ms.get("p50"),
             "ttft_ms.p50": expected.ttft_ms.get("p50"),
         }.items():
+            if field == "output_tokens_per_s" and not step.load.is_closed:  # Any model would get that right.
+                continue
             measured, (low, high) = metric_at(field).read(step) or math.nan, expected.ranges.get(field, (0, 0))
             errors[step.entrant, field].append(abs((value or math.inf) / measured - 1))
             repeats[step.entrant, field].append(abs((metric_at(field).read(again) or math.inf) / measured - 1))
