@@ -58,7 +58,8 @@ class Driver:
         self._held: deque[OpenRequest] = deque()  # by max_open
         self._under_way = Conversations(job)
         self._max_open = job.share(job.schedule.max_open) if job.schedule.max_open else math.inf
-        self._conversations = self._begun = self._ended = self._failed = self._unanswered = self._last_end_ns = 0
+        self._conversations = self._begun = self._ended = self._failed = self._unanswered = 0
+        self._last_start_ns = self._last_end_ns = 0
         self._ramped_ns: int | None = None
         self._first: OpenRequest | None = None  # the latest turn of the first conversation, whose life is the ramp
         self._stagger: Stagger | None = None
@@ -101,6 +102,7 @@ class Driver:
             settled_ns=oldest.start_ns if oldest else self.poller.looked_ns,
             conversations_begun=self._under_way.begun,
             conversations_settled_ns=self._under_way.oldest_ns or self.poller.looked_ns,
+            last_start_ns=self._last_start_ns,
             last_end_ns=self._last_end_ns,
             clock_steps=self.poller.clock.steps,
             kernel_stamps=KERNEL_STAMPS,
@@ -127,6 +129,7 @@ class Driver:
     def _begin(self, open_request: OpenRequest, due_ns: int) -> None:
         open_request.start_ns = due_ns
         self._begun += 1
+        self._last_start_ns = max(self._last_start_ns, due_ns)
         if not open_request.turn and len(open_request.conversation) > 1:
             self._under_way.begin(open_request.index, due_ns)
         if not self._first or open_request.index == self._first.index:
@@ -291,7 +294,7 @@ class WarmOpenLoop(OpenLoop):
         super().__init__(job, spool)
         assert job.schedule.warm_start and job.schedule.arrivals
         self._warm = job.schedule.warm_start
-        # A user who began any closer to the first arrival would add a request to the rate, which shows in a low one.
+        # To begin again any closer to the first arrival would add a request to the rate, which shows in a low one.
         self._gap_ns = int(1e9 / job.schedule.arrivals.peak_rate)
         numbers = itertools.count(self._warm.first_index + job.worker, job.workers)
         self._warm_open_requests = (OpenRequest(job, number, job.traffic.conversation(number)) for number in numbers)
@@ -300,11 +303,11 @@ class WarmOpenLoop(OpenLoop):
     def start(self, origin_ns: int) -> None:
         super().start(origin_ns + int(self._warm.seconds * 1e9))
         self.poller.call_at(self._origin_ns, self._end_ramp)
-        if users := self._job.share(self._warm.users):
-            self._stagger_users(users, origin_ns, self._next_warm, self._start_user)
+        if (users := self._job.share(self._warm.users)) and origin_ns < self._origin_ns - self._gap_ns:
+            self._stagger_users(users, origin_ns, self._next_warm, partial(self._start_user, self._origin_ns))
 
-    def _start_user(self) -> None:
-        if (now_ns := monotonic_ns()) < self._origin_ns - self._gap_ns:
+    def _start_user(self, until_ns: int) -> None:
+        if (now_ns := monotonic_ns()) < until_ns:
             self._conversations += 1
             self._begin(self._next_warm, now_ns)
             self._next_warm = next(self._warm_open_requests)
@@ -314,4 +317,6 @@ class WarmOpenLoop(OpenLoop):
 
     def _conversation_ended(self, last: OpenRequest, end_ns: int) -> None:
         if last.index >= self._warm.first_index:
-            self.poller.call_at(self._free_again(last, end_ns), self._start_user)
+            self.poller.call_at(
+                self._free_again(last, end_ns), partial(self._start_user, self._origin_ns - self._gap_ns)
+            )

@@ -49,6 +49,7 @@ class Progress:
     """Those of several requests."""
     conversations_settled_ns: int = 0
     """Every conversation that began before this has ended, or has had a failure."""
+    last_start_ns: int = 0
     last_end_ns: int = 0
     finished: bool = False
     """The worker has stopped, and all its rows are in its spool."""

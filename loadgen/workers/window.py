@@ -10,6 +10,7 @@ class Window:
     def __init__(self, schedule: Schedule, origin_ns: int) -> None:
         self._schedule, self._origin_ns = schedule, origin_ns
         self._start_ns = None if schedule.seconds else origin_ns
+        self._due_ns: int | None = None  # when it has been open for long enough
         self._end_ns: int | None = None
         self._begun_before = self._conversations_before = 0
         self._extended = False
@@ -29,17 +30,31 @@ class Window:
             if len(ramped) < len(workers):
                 return
             self._start_ns, self._begun_before, self._conversations_before = max(ramped), begun, conversations
-        if self._end_ns is None:
+        if self._due_ns is None:
             soonest_ns = self._start_ns + int(schedule.seconds * 1e9)
             latest_ns = max(soonest_ns, self._start_ns + int(schedule.max_seconds * 1e9))
             has_requests = begun - self._begun_before >= schedule.min_requests
             has_conversations = conversations - self._conversations_before >= schedule.min_conversations
             if now_ns >= soonest_ns and has_requests and has_conversations:
-                self._end_ns = min(now_ns, latest_ns) if self._extended else soonest_ns
+                self._due_ns = min(now_ns, latest_ns) if self._extended else soonest_ns
             elif now_ns >= latest_ns:
-                self._end_ns = latest_ns
+                self._due_ns = latest_ns
             self._extended = now_ns >= soonest_ns
+        if self._due_ns is not None and self._end_ns is None:
+            self._end_ns = self._closing_ns(workers, self._due_ns, now_ns)
         self.settled = self._end_ns is not None and self._has_settled(workers, self._end_ns, now_ns)
+
+    def _closing_ns(self, workers: Sequence[Progress], due_ns: int, now_ns: int) -> int | None:
+        """A window that opens as a request begins also closes as one does. None until that has happened.
+
+        Cut anywhere else, it would miscount part of a request, and by the same amount in every round.
+        """
+        schedule, last_start_ns = self._schedule, max(worker.last_start_ns for worker in workers)
+        if not (schedule.concurrency or schedule.warm_start):
+            return due_ns
+        if last_start_ns >= due_ns:
+            return last_start_ns
+        return due_ns if now_ns - due_ns >= (schedule.seconds or 0) * 1e9 else None
 
     def _has_settled(self, workers: Sequence[Progress], end_ns: int, now_ns: int) -> bool:
         """Behind a growing queue a conversation takes very long, so only a target on it is worth the whole wait."""

@@ -124,7 +124,8 @@ def _count_tokens(step: Step, ok: RequestArray) -> None:
     step.prompt_tokens, step.prompt_tokens_sent = _total(ok["prompt_tokens"]), _total(ok["prompt_tokens_sent"])
     if step.yardstick.streams:
         step.output_tokens, step.output_tokens_asked = _total(ok["output_tokens"]), _total(ok["max_tokens"])
-        step.reasoning_tokens = _total(ok["reasoning_tokens"].round())
+        is_undivided = np.isnan(ok["reasoning_tokens"])  # Its thought was opened and never closed.
+        step.reasoning_tokens = _total(np.where(is_undivided, ok["output_tokens"], ok["reasoning_tokens"]).round())
     if step.prompt_tokens and not np.isnan(ok["cached_tokens"]).all():  # Some servers leave out a zero.
         step.cached_share = float(np.nansum(ok["cached_tokens"])) / step.prompt_tokens
     if step.output_tokens and (chunks := int(ok["chunks"].sum())):

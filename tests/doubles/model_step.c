@@ -88,7 +88,7 @@ void step(const Engine *e, const Load *load, const int *prompts, const int *outp
             if (!i && opens == INFINITY) opens = now + load->settle_s;
         }
         ending[tick % RING] = -1;
-        while (first_tick >= 0 && now < users_until &&
+        while (first_tick >= 0 && now < users_until + load->gap_s &&
                started < fmin(load->users, 1 + load->users * (tick - first_tick + 1) / load->mean_output))
             SEND_BY_USER(), started++;
     }

@@ -79,8 +79,17 @@ def test_only_a_target_makes_a_step_wait_for_its_conversations_without_end(judge
 def test_the_window_stays_open_for_enough_conversations():
     window = Window(Schedule(concurrency=1, seconds=1, min_conversations=5, max_seconds=60), 0)
     for now_s, begun in [(1, 1), (3, 5), (4, 6), (5, 9)]:
-        window.observe([Progress(ramped_ns=S, begun=100 * begun, conversations_begun=begun)], now_s * S)
+        report = Progress(ramped_ns=S, begun=100 * begun, conversations_begun=begun, last_start_ns=now_s * S)
+        window.observe([report], now_s * S)
     assert window.span(9 * S) == (S, 4 * S)
+
+
+def test_a_window_does_not_wait_without_end_for_a_request_to_begin():
+    window, phases = Window(Schedule(concurrency=1, seconds=2), 0), []
+    for now_s in (3, 4, 5):
+        window.observe([Progress(ramped_ns=S, last_start_ns=2 * S)], now_s * S)
+        phases.append(window.phase)
+    assert (phases, window.span(9 * S)) == (["measuring", "measuring", "finishing"], (S, 3 * S))
 
 
 def test_engines_are_sized_for_calls_and_the_search_for_users():

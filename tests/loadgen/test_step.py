@@ -229,7 +229,7 @@ def test_a_timed_step_never_drains_and_outlasts_its_window(serve, drive):
     server = serve(lambda exchange: exchange.stream(gap=0.02))
     result, rows = drive(server, Schedule(concurrency=4, seconds=0.6), cap=20)
     opens, closes = result.window_ns
-    assert closes - opens == 600 * MS
+    assert closes - opens >= 600 * MS
     assert opens >= rows[0]["end_ns"]
     assert opens >= rows[3]["start_ns"] - 50 * MS
     assert rows[3]["start_ns"] > rows[0]["chunk_ns"][10], "the starts are staggered over a lifetime"
@@ -244,7 +244,29 @@ def test_a_window_stays_open_for_the_requests_that_it_needs(serve, drive):
     result, rows = drive(server, Schedule(concurrency=1, seconds=0.05, min_requests=20, max_seconds=60))
     assert 20 <= sum(result.window_ns[0] <= row["start_ns"] < result.window_ns[1] for row in rows) < 40
     result, _ = drive(server, Schedule(concurrency=1, seconds=0.05, min_requests=9999, max_seconds=0.3))
-    assert result.window_ns[1] - result.window_ns[0] == 300 * MS
+    assert 300 * MS <= result.window_ns[1] - result.window_ns[0] < 5000 * MS
+
+
+def test_a_window_holds_whole_requests_however_few(serve, drive):
+    server = serve(lambda exchange: exchange.stream(ttft=0.22, gap=0.002))
+    result, rows = drive(server, Schedule(concurrency=1, seconds=0.8))
+    opens, closes = result.window_ns
+    assert {opens, closes} <= {row["end_ns"] for row in rows}
+    tokens = sum(opens <= at_ns < closes for row in rows for at_ns in row["chunk_ns"])
+    assert tokens == pytest.approx(4 * sum(opens <= row["start_ns"] < closes for row in rows), abs=1)
+
+
+def test_a_window_at_a_set_rate_holds_whole_gaps_between_arrivals(serve, drive):
+    result, rows = drive(serve(), Schedule(arrivals=Steady(2.5, "constant"), seconds=1, warm_start=WarmStart(1, 0.1)))
+    opens, closes = result.window_ns
+    assert sum(opens <= row["start_ns"] < closes for row in rows) * 400 * MS == closes - opens
+
+
+def test_every_user_of_a_warm_start_begins(serve, drive):
+    server = serve(lambda exchange: exchange.stream(gap=0.07))
+    schedule = Schedule(arrivals=Steady(1, "constant"), seconds=1, warm_start=WarmStart(2, 1.5))
+    _, rows = drive(server, schedule, cap=20)
+    assert sum(row["index"] >= WarmStart.first_index for row in rows) == 2
 
 
 @pytest.mark.parametrize(("warm_s", "is_warmed"), [(0.7, True), (0.3, False)])
@@ -252,7 +274,9 @@ def test_a_warm_start_adds_no_tokens_to_a_rate_that_leaves_the_engine_idle(serve
     server = serve(lambda exchange: exchange.stream(gap=0.01))
     result, rows = drive(server, Schedule(arrivals=Steady(2, "constant"), seconds=1, warm_start=WarmStart(1, warm_s)))
     opens, closes = result.window_ns
-    assert sum(opens <= at_ns < closes for row in rows for at_ns in row["chunk_ns"]) == 2 * 4
+    assert sum(opens <= at_ns < closes for row in rows for at_ns in row["chunk_ns"]) / (
+        closes - opens
+    ) * 1e9 == pytest.approx(2 * 4)
     assert (rows[-1]["index"] >= WarmStart.first_index) == is_warmed
 
 
