@@ -72,3 +72,13 @@ def test_very_different_lengths_of_reasoning_are_unequal_work_in_replies_of_one_
 def test_plain_text_up_to_the_cap_may_be_reasoning_unless_the_race_is_about_that(workload, unequal):
     summary = summarize({"parser": thinking_for(100), "none": thinking_for(0)}, **workload)
     assert ("same_work" in failed(summary)) == unequal
+
+
+def test_a_thought_that_the_template_opened_and_the_cap_cut_off_counts_in_a_steps_reasoning():
+    def reply(index, *texts):
+        script = [(10 + number, delta(content=text)) for number, text in enumerate(texts)]
+        return play([*script, (200, ending(len(texts)))], index=index, cap=len(texts))
+
+    closed = reply(0, *["so "] * 9, "</think>", *["word "] * 10)
+    alone, both = (summarize({"a": rows}).steps[0] for rows in ([closed], [closed, reply(1, *["so "] * 20)]))
+    assert (alone.reasoning_tokens, both.reasoning_tokens) == (10, 30)
