@@ -303,6 +303,19 @@ class Summary(msgspec.Struct, kw_only=True):
     runs: list[Source] = []
     """If it merges several. Then `plan` holds each one's by label, and `host` is only the first's."""
 
+    def verdict_of(self, answer: Answer) -> Verdict | None:
+        """That between the two entrants which the answer names."""
+        own = (v for v in self.verdicts if v.workload == answer.workload and {*v.entrants} == {*answer.entrants})
+        return next(own, None)
+
+    def sound_bills(self, workload: str) -> dict[str, Bill]:
+        """By entrant, those that can be relied on."""
+        sound = {s.entrant for s in self.supplies if s.workload == workload and not s.is_in_doubt}
+        return {b.entrant: b for b in self.bills if b.workload == workload and b.entrant in sound}
+
+    def supply_of(self, bill: Bill) -> Supply:
+        return next(s for s in self.supplies if (s.entrant, s.workload) == (bill.entrant, bill.workload))
+
     def workload(self, name: str) -> Workload:
         return next(workload for workload in self.workloads if workload.name == name)
 

@@ -23,8 +23,7 @@ def of_money(summary: Summary, workload: Workload, entrants: Collection[str]) ->
 
 def of_lower_bill(summary: Summary, workload: Workload, leader: str) -> Iterator[str]:
     """The cheapest for each token is so only when it is busy. A small demand leaves a large copy idle."""
-    sound = {s.entrant: s for s in summary.supplies if s.workload == workload.name and not s.is_in_doubt}
-    bills = {b.entrant: b for b in summary.bills if b.workload == workload.name and b.entrant in sound and b.monthly}
+    bills = {name: bill for name, bill in summary.sound_bills(workload.name).items() if bill.monthly}
     if not (own := bills.get(leader)):
         return
     alike = (bill for bill in bills.values() if bill.requests_per_s == own.requests_per_s)  # Merged runs may differ.
@@ -32,7 +31,9 @@ def of_lower_bill(summary: Summary, workload: Workload, leader: str) -> Iterator
     if lowest is own:
         return
     counted = [bill for bill in (own, lowest) if bill.replicas]
-    is_open = own.is_at_most or any(b.is_estimate or b.replicas_range or not sound[b.entrant].interval for b in counted)
+    is_open = own.is_at_most or any(
+        b.is_estimate or b.replicas_range or not summary.supply_of(b).interval for b in counted
+    )
     ours, theirs = (hedge_of(bill) + units.money(bill.monthly, summary.currency) for bill in (own, lowest))
     yield (
         f"For {_rate(own.requests_per_s)}, {lowest.entrant} {'may have' if is_open else 'has'} the lower bill: "

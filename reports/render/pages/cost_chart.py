@@ -123,10 +123,8 @@ class CostChart:
 
     @cached_property
     def _has_no_verdict(self) -> bool:
-        workload = self.curves.workload.name
-        named = [{*found.entrants} for found in self.summary.answers if found.workload == workload]
-        invalid = (v for v in self.summary.verdicts if (v.workload, v.outcome) == (workload, "invalid"))
-        return any({*verdict.entrants} in named for verdict in invalid)
+        answers = (found for found in self.summary.answers if found.workload == self.curves.workload.name)
+        return any(verdict and verdict.outcome == "invalid" for verdict in map(self.summary.verdict_of, answers))
 
     @cached_property
     def _counts_gpus(self) -> bool:

@@ -61,7 +61,7 @@ def glance(summary: Summary, curves: Curves) -> Glance:
     found = found or Answer(workload=workload.name, sentence="", headline="This race has no answer yet.")
     standings = {standing.entrant: standing for standing in summary.standings if standing.workload == workload.name}
     named = [standings[name] for name in found.entrants]
-    verdict = _verdict_of(summary, found)
+    verdict = summary.verdict_of(found)
     outcome, tone = _OUTCOMES[verdict.outcome] if verdict else ("", None)
     tuned = tuning.headline(summary, found)
     way_on = "" if tuned else _way_to_settle(summary, verdict)
@@ -120,14 +120,9 @@ def _urgency(caution: Caution) -> tuple[bool, bool]:
     return caution.anchor != "details", caution.tone != "bad"
 
 
-def _verdict_of(summary: Summary, found: Answer) -> Verdict | None:
-    own = (v for v in summary.verdicts if v.workload == found.workload and {*v.entrants} == {*found.entrants})
-    return next(own, None)
-
-
 def _gist(summary: Summary, found: Answer) -> tuple[object, ...]:
     """What a reader would act on: the outcome and its winner or, in a race of one, whether any load passed."""
-    if verdict := _verdict_of(summary, found):
+    if verdict := summary.verdict_of(found):
         return verdict.outcome, verdict.winner
     return tuple(each.bound == "none" for each in summary.standings if each.workload == found.workload)
 
@@ -218,15 +213,14 @@ class _Figures:
     def _bill(self) -> KeyFigure | None:
         """Only one that can be relied on."""
         summary, (leader, *rivals) = self.summary, self.standings
-        sound = {s.entrant: s for s in summary.supplies if s.workload == leader.workload and not s.is_in_doubt}
-        bills = {
-            bill.entrant: bill for bill in summary.bills if bill.workload == leader.workload and bill.entrant in sound
-        }
+        bills = summary.sound_bills(leader.workload)
         if not (bill := bills.get(leader.entrant)):
             return None
         label = f"{'Estimate' if bill.is_estimate else 'The bill'} for {bill.requests_per_s:,g} requests/s"
         bound, ends = "≤ " if bill.is_at_most else "", money.range_needed(bill)
-        unsure = f" (it could be {ends})" if ends else "" if sound[bill.entrant].interval else f" ({money.NO_RANGE})"
+        unsure = (
+            f" (it could be {ends})" if ends else "" if summary.supply_of(bill).interval else f" ({money.NO_RANGE})"
+        )
         needs = [f"{money.hardware_needed(bill)}{unsure} on {bill.entrant}"]  # The card cuts a long note at its end.
         notes = [
             *(needs if bill.replicas else []),

@@ -50,7 +50,7 @@ def last_lines(summary: Summary, fits: Callable[[list[Paragraph]], bool]) -> lis
 
 def _workload(summary: Summary, answer: Answer, curves: Curves) -> _Workload:
     name = answer.workload
-    verdict = next((v for v in summary.verdicts if v.workload == name and {*v.entrants} == {*answer.entrants}), None)
+    verdict = summary.verdict_of(answer)
     standings = {standing.entrant: standing for standing in summary.standings if standing.workload == name}
     quoted = [] if verdict and verdict.outcome in (None, "invalid") else answer.entrants
     if quoted and _sweep_sentence(summary):
